@@ -1,0 +1,1 @@
+from .simulator.api import Simulator as Simulator

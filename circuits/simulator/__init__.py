@@ -1,0 +1,1 @@
+"""The fast simulator: Qiskit circuit → gates → program → compiled kernels → torch."""

@@ -1,0 +1,206 @@
+"""The simulator's interface: torch tensors in and out, with adjoint gradients."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import SparsePauliOp
+
+from qrmm.circuits.simulator import kernels
+from qrmm.circuits.simulator.angles import Inputs
+from qrmm.circuits.simulator.gates import decompose, light_cone
+from qrmm.circuits.simulator.program import Pauli, Program, compile_program
+from qrmm.circuits.simulator.walk import MAX_QUBITS
+from qrmm.core.errors import InputError
+
+MAX_RESULT_BYTES = 2**33
+_CHUNK_BYTES = 2**24
+_FEW_QUBITS = 6  # up to here, probabilities come from Z strings, and no state leaves the kernel
+_CACHED_READOUTS = 16
+
+
+class Simulator:
+    """Runs one parameterised circuit on many events at once, in single precision.
+
+    `values` is always (batch, parameters), with columns in `circuit.parameters` order. Results
+    follow Qiskit's qubit order and are differentiable in `values`.
+
+    >>> from qiskit.circuit import Parameter
+    >>> circuit = QuantumCircuit(1)
+    >>> _ = circuit.ry(Parameter("x"), 0)
+    >>> Simulator(circuit).expectation(torch.tensor([[0.0], [1.0]]), [SparsePauliOp("Z")])
+    tensor([[1.0000],
+            [0.5403]])
+    """
+
+    def __init__(self, circuit: QuantumCircuit) -> None:
+        if not isinstance(circuit, QuantumCircuit):
+            raise InputError(f"Expected a qiskit.QuantumCircuit, got {type(circuit).__name__}.")
+        if not 1 <= circuit.num_qubits <= MAX_QUBITS:
+            raise InputError(
+                f"The simulator takes 1 to {MAX_QUBITS} qubits, but the circuit has "
+                f"{circuit.num_qubits}."
+            )
+        self.n_qubits = circuit.num_qubits
+        self._inputs = Inputs(circuit.parameters)
+        self._primitives = list(decompose(circuit, self._inputs))
+        self._readouts: dict[tuple, tuple[Program, Any]] = {}
+
+    def states(self, values: torch.Tensor) -> torch.Tensor:
+        """Complex amplitudes: (batch, 2 ** qubits)."""
+        values = _as_tensor(values)
+        _check_size(len(values), 8 << self.n_qubits)
+        return _Run.apply(self._columns(values), self._state_program, None).to(values.device)
+
+    def probabilities(
+        self, values: torch.Tensor, qubits: Sequence[int] | None = None
+    ) -> torch.Tensor:
+        """Outcome probabilities of `qubits` (default: all). The first is the lowest bit."""
+        values = _as_tensor(values)
+        qubits = list(range(self.n_qubits) if qubits is None else qubits)
+        if not qubits or len(set(qubits) & set(range(self.n_qubits))) < len(qubits):
+            raise InputError(f"Expected distinct qubits from 0 to {self.n_qubits - 1}: {qubits}.")
+        _check_size(len(values), values.element_size() << len(qubits))
+        if len(qubits) <= _FEW_QUBITS:
+            return self._measure(values, tuple(qubits), _outcome_terms, qubits).clamp(min=0)
+
+        axes = [self.n_qubits - qubit for qubit in reversed(qubits)]
+        others = [axis for axis in range(1, self.n_qubits + 1) if axis not in axes]
+        parts = []
+        for chunk in values.split(max(kernels.LANES * 2, _CHUNK_BYTES >> 3 + self.n_qubits)):
+            states = self.states(chunk)
+            full = (states.real.square() + states.imag.square()).view(-1, *[2] * self.n_qubits)
+            shape = len(chunk), 1 << len(qubits), 1 << len(others)
+            parts.append(full.permute(0, *axes, *others).reshape(shape).sum(2))
+        return torch.cat(parts).to(values.dtype)
+
+    def expectation(
+        self, values: torch.Tensor, observables: Sequence[SparsePauliOp] | SparsePauliOp
+    ) -> torch.Tensor:
+        """Expectation values of Hermitian Pauli sums: (batch, observables)."""
+        listed = observables if isinstance(observables, Sequence) else [observables]
+        if not listed or not all(isinstance(o, SparsePauliOp) for o in listed):
+            raise InputError("observables must be a non-empty list of SparsePauliOp.")
+        for observable in listed:
+            if observable.num_qubits != self.n_qubits:
+                raise InputError(
+                    f"An observable has {observable.num_qubits} qubits, "
+                    f"but the circuit has {self.n_qubits}."
+                )
+        key = tuple((o.paulis.x.tobytes(), o.paulis.z.tobytes(), o.coeffs.tobytes()) for o in listed)
+        return self._measure(_as_tensor(values), key, _observable_terms, listed)
+
+    @cached_property
+    def _state_program(self) -> Program:
+        return compile_program(self._primitives, self.n_qubits)[0]
+
+    def _measure(self, values: torch.Tensor, key: tuple, terms: Any, argument: Any) -> torch.Tensor:
+        readout = self._readouts.get(key)
+        if readout is None:
+            if len(self._readouts) >= _CACHED_READOUTS:
+                self._readouts.clear()
+            readout = self._readouts[key] = self._compile_readout(terms(argument))
+        return _Run.apply(self._columns(values), *readout).to(values.device, values.dtype)
+
+    def _compile_readout(self, sums: list[dict[Pauli, float]]) -> tuple[Program, Any]:
+        """The program, and the sparse matrix that takes its Pauli strings to the sums."""
+        paulis = dict.fromkeys(pauli for terms in sums for pauli in terms)
+        x_mask, z_mask = np.bitwise_or.reduce(list(paulis)).tolist()
+        gates = light_cone(self._primitives, x_mask, z_mask)
+        program, order = compile_program(gates, self.n_qubits, paulis)
+        position = {pauli: column for column, pauli in enumerate(order)}
+        matrix = scipy.sparse.dok_array((len(sums), len(order)), dtype=np.float32)
+        for row, terms in enumerate(sums):
+            for pauli, coefficient in terms.items():
+                # The kernel returns a part of ⟨X^x Z^z⟩, and each Y is iXZ.
+                sign = (1, -1, -1, 1)[(pauli.x_mask & pauli.z_mask).bit_count() % 4]
+                matrix[row, position[pauli]] = sign * coefficient
+        return program, (matrix.tocsr(), matrix.T.tocsr())
+
+    def _columns(self, values: torch.Tensor) -> torch.Tensor:
+        if values.shape[1] != self._inputs.n_parameters:
+            raise InputError(
+                f"The circuit has {self._inputs.n_parameters} parameters, "
+                f"but values has {values.shape[1]} columns."
+            )
+        return self._inputs.extend(values.to("cpu", torch.float64))
+
+
+class _Run(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, columns: torch.Tensor, program: Program, sums: Any) -> torch.Tensor:
+        values = np.ascontiguousarray(columns.detach().numpy())
+        if not np.isfinite(values).all():
+            row = np.argwhere(~np.isfinite(values))[0, 0]
+            raise InputError(f"Row {row} of values gives a gate angle that is NaN or infinite.")
+        width = 2 * program.size if sums is None else len(program.readout_masks)
+        results = np.empty((len(values), width), np.float32)
+        kept = kernels.NOT_KEPT
+        if context.needs_input_grad[0]:
+            kept = kernels.room_for_states(program, len(values))
+            context.save_for_backward(columns)
+            context.run = program, sums, kept
+        kernels.execute(program, kernels.Job(values, results, kept, kernels.NO_GRADIENT))
+        return torch.from_numpy(
+            results.view(np.complex64) if sums is None else (sums[0] @ results.T).T.copy()
+        )
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(context: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None, None]:
+        program, sums, kept = context.run
+        values = np.ascontiguousarray(context.saved_tensors[0].detach().numpy())
+        seeds = upstream.numpy(force=True)
+        seeds = np.ascontiguousarray(seeds if sums is None else (sums[1] @ seeds.T).T)
+        gradient = np.zeros(values.shape)
+        if gradient.size:
+            kernels.execute(program, kernels.Job(values, seeds.view(np.float32), kept, gradient))
+        return torch.from_numpy(gradient), None, None
+
+
+def _as_tensor(values: Any) -> torch.Tensor:
+    if not isinstance(values, torch.Tensor):
+        values = torch.from_numpy(np.array(values))
+    if values.ndim != 2 or values.is_complex():
+        raise InputError(
+            f"values must be real, of shape (batch, parameters): got {values.dtype}, "
+            f"{tuple(values.shape)}."
+        )
+    return values if values.is_floating_point() else values.float()
+
+
+def _check_size(batch: int, row_bytes: int) -> None:
+    if batch * row_bytes > MAX_RESULT_BYTES:
+        raise InputError(
+            f"The result would take {batch * row_bytes / 2**30:.0f} GiB, over the limit of "
+            f"{MAX_RESULT_BYTES >> 30}. Pass at most {MAX_RESULT_BYTES // row_bytes} rows at a time."
+        )
+
+
+def _observable_terms(observables: Sequence[SparsePauliOp]) -> list[dict[Pauli, float]]:
+    sums = []
+    for observable in observables:
+        bits = 1 << np.arange(observable.num_qubits)
+        masks = (observable.paulis.x @ bits).tolist(), (observable.paulis.z @ bits).tolist()
+        terms: dict[Pauli, complex] = defaultdict(complex)
+        for x_mask, z_mask, coefficient in zip(*masks, observable.coeffs, strict=True):
+            terms[Pauli(x_mask, z_mask)] += complex(coefficient)
+        if any(abs(coefficient.imag) > 1e-7 for coefficient in terms.values()):
+            raise InputError("An observable has complex coefficients, so it is not Hermitian.")
+        sums.append({pauli: coefficient.real for pauli, coefficient in terms.items()})
+    return sums
+
+
+def _outcome_terms(qubits: Sequence[int]) -> list[dict[Pauli, float]]:
+    """Each outcome's projector, as a sum of Z strings."""
+    outcomes = range(1 << len(qubits))
+    strings = [sum((s >> i & 1) << qubit for i, qubit in enumerate(qubits)) for s in outcomes]
+    return [
+        {Pauli(0, strings[s]): (-1) ** (s & outcome).bit_count() / len(outcomes) for s in outcomes}
+        for outcome in outcomes
+    ]

@@ -1,0 +1,110 @@
+"""A SIMD type for Numba: one float32 per event, for `LANES` events at once.
+
+It maps to LLVM's vector type, which compiles on any CPU. Kernels treat a `Lanes` value as a
+number, and memory as a pointer to them.
+"""
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.registry import cpu_target
+from numba.extending import intrinsic, models, overload, register_model
+
+# The same features key Numba's cache, so cached kernels always have the right width.
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2]
+LANES = 16 if "+avx512f" in _FEATURES else 8
+ALIGNMENT = 64  # bytes
+
+Lanes = Any
+Pointer = Any
+
+_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+
+
+class _LanesType(types.Type):
+    def __init__(self) -> None:
+        super().__init__(name="qrmm.Lanes")
+
+
+@register_model(_LanesType)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, numba_type: Any) -> None:
+        super().__init__(manager, numba_type, _VECTOR)
+
+
+_lanes = _LanesType()
+_pointer = types.CPointer(_lanes)
+
+
+@intrinsic
+def splat(typing: Any, number: Any) -> Any:
+    """The same number in every lane."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        first = builder.insert_element(_VECTOR(None), args[0], ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+
+    return _lanes(types.float32), emit
+
+
+@intrinsic
+def pointer_to(typing: Any, array: Any) -> Any:
+    """The memory of an aligned float32 array, which the caller has to keep alive."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        return builder.bitcast(data, _VECTOR.as_pointer())
+
+    return _pointer(array), emit
+
+
+@intrinsic(prefer_literal=True)
+def registers(typing: Any, count: Any) -> Any:
+    """Local storage for a constant number of values. LLVM keeps it in registers."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        block = cgutils.alloca_once(builder, ir.ArrayType(_VECTOR, count.literal_value))
+        return builder.bitcast(block, _VECTOR.as_pointer())
+
+    return _pointer(count), emit
+
+
+@intrinsic
+def advance(typing: Any, pointer: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(args[0], [args[1]])
+
+    return _pointer(_pointer, types.int64), emit
+
+
+@intrinsic
+def parity(typing: Any, bits: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.and_(builder.ctpop(args[0]), args[0].type(1))
+
+    return types.int64(types.int64), emit
+
+
+def _define(symbols: tuple[Any, ...], instruction: str) -> None:
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            # "contract" lets a multiplication and an addition fuse.
+            return getattr(builder, instruction)(*args, flags=("contract", "nsz"))
+
+        return _lanes(_lanes, _lanes), emit
+
+    def select(left, right):  # type: ignore[no-untyped-def]  # noqa: ANN001, ANN202
+        return (lambda left, right: apply(left, right)) if left == right == _lanes else None
+
+    for symbol in symbols:
+        overload(symbol)(select)
+
+
+_define((operator.add, operator.iadd), "fadd")
+_define((operator.sub, operator.isub), "fsub")
+_define((operator.mul, operator.imul), "fmul")
+_define((operator.truediv,), "fdiv")

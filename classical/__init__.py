@@ -1,0 +1,1 @@
+"""Rapidity-mass matrices, C46 and the classical baselines."""

@@ -1,0 +1,3 @@
+from .events.container import Events as Events
+
+__version__: str

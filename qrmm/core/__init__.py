@@ -1,0 +1,1 @@
+"""What every layer needs: errors, files, settings, progress, the parallel map, tables."""

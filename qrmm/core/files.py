@@ -1,0 +1,82 @@
+"""Finding input files, and writing outputs so that a failure loses nothing."""
+
+import glob
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from qrmm.core.errors import InputError
+
+PathLike = str | os.PathLike[str]
+Paths = PathLike | Iterable[PathLike]
+
+
+def find_files(patterns: Paths) -> list[Path]:
+    """Expand paths and globs, in order. A file that is named twice counts once."""
+    if isinstance(patterns, str | os.PathLike):
+        patterns = [patterns]
+    found: dict[Path, Path] = {}
+    for pattern in patterns:
+        path = Path(pattern).expanduser()
+        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))
+        if not matches:
+            raise FileNotFoundError(f"No such file: {pattern}")
+        for match in matches:
+            if match.is_dir():
+                raise IsADirectoryError(f"{match} is a folder. Name its files: '{match}/*.root'")
+            found.setdefault(match.resolve(), match)
+    if not found:
+        raise InputError("No input file was given.")
+    return list(found.values())
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def check_output(path: PathLike, inputs: Iterable[Path] = ()) -> Path:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    path = Path(path).expanduser()
+    if path.is_dir():
+        raise IsADirectoryError(f"The output {path} is a folder. Give a file name.")
+    if path.exists() and any(path.samefile(other) for other in inputs):
+        raise InputError(f"The output {path} is also an input. Choose another name.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not os.access(path.parent, os.W_OK):
+        raise PermissionError(f"Cannot write in {path.parent}.")
+    return path
+
+
+@contextmanager
+def atomic_path(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path that becomes `path` only if the block succeeds."""
+    path = check_output(path)
+    scratch = Path(tempfile.mkdtemp(prefix=".qrmm-", dir=path.parent))
+    try:
+        yield scratch / path.name
+        os.replace(scratch / path.name, path)
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with atomic_path(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+@contextmanager
+def reading(path: Path, place: str = "") -> Iterator[None]:
+    """Turn whatever a parser raises on a damaged file into one error that names the file."""
+    try:
+        yield
+    except (InputError, ImportError, MemoryError, PermissionError, FileNotFoundError):
+        raise
+    except Exception as error:
+        detail = " ".join(str(error).split())[:200] or type(error).__name__
+        where = f" at {place}" if place else ""
+        raise InputError(f"{path} is truncated or corrupt{where} ({detail}).") from error

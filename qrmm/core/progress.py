@@ -1,0 +1,21 @@
+"""Progress bars on standard error, for work that lasts long enough to need one."""
+
+import sys
+
+from tqdm.auto import tqdm
+
+
+def progress_bar(label: str, total: int | None, unit: str, *, show: bool = True) -> tqdm:
+    """A bar with the expected time left. In a log file it writes one update every 30 seconds."""
+    terminal = sys.stderr.isatty()
+    return tqdm(
+        desc=label,
+        total=total,
+        unit=f" {unit}",
+        disable=not show,
+        leave=False,
+        delay=0.5 if terminal else 10,
+        mininterval=0.2 if terminal else 30,
+        maxinterval=30,
+        smoothing=0,
+    )

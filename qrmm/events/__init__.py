@@ -1,0 +1,1 @@
+"""Collision events: the container, readers, selection, reconstruction and the generator."""

@@ -1,0 +1,226 @@
+"""The columnar event container."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numba
+import numpy as np
+from numpy.typing import ArrayLike
+
+from qrmm.core.errors import InputError, unknown_name
+from qrmm.core.provenance import Provenance, Source, merge_sources
+
+# In the order of the rapidity-mass matrix.
+OBJECT_TYPES = ("jets", "bjets", "muons", "electrons", "photons")
+COLUMNS = ("pt", "eta", "phi", "mass")
+
+
+@dataclass(frozen=True, eq=False)
+class Collection:
+    """All objects of one type. Event i owns rows `offsets[i]:offsets[i + 1]`, by falling pT."""
+
+    offsets: np.ndarray
+    rows: np.ndarray  # (objects, 4) float32, in the order of COLUMNS; GeV
+
+    @classmethod
+    def from_columns(
+        cls, counts: ArrayLike, pt: Any = (), eta: Any = 0, phi: Any = 0, mass: Any = 0
+    ) -> "Collection":
+        """Build from objects per event and flat columns, in any order within each event."""
+        offsets = offsets_from(counts)
+        if offsets[-1] != len(pt):
+            raise InputError(f"The counts add up to {offsets[-1]}, but pt has {len(pt)} values.")
+        rows = np.empty((len(pt), len(COLUMNS)), np.float32)
+        for position, column in enumerate((pt, eta, phi, mass)):
+            rows[:, position] = column
+        _sort_by_falling_pt(offsets, rows)
+        return cls(offsets, rows)
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @property
+    def pt(self) -> np.ndarray:
+        return self.rows[:, 0]
+
+    @property
+    def eta(self) -> np.ndarray:
+        return self.rows[:, 1]
+
+    @property
+    def phi(self) -> np.ndarray:
+        return self.rows[:, 2]
+
+    @property
+    def mass(self) -> np.ndarray:
+        return self.rows[:, 3]
+
+    def keep_objects(self, keep: np.ndarray) -> "Collection":
+        if keep.all():
+            return self
+        return Collection(offsets_from(keep)[self.offsets], self.rows.compress(keep, axis=0))
+
+    def take_events(self, index: np.ndarray) -> "Collection":
+        starts = self.offsets[index]
+        counts = self.offsets[index + 1] - starts
+        offsets = offsets_from(counts)
+        objects = np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], counts)
+        return Collection(offsets, self.rows.take(objects, axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class Events:
+    """Reconstructed events. Index with a slice, a mask or event numbers to get a subset."""
+
+    jets: Collection
+    bjets: Collection
+    muons: Collection
+    electrons: Collection
+    photons: Collection
+    met: np.ndarray
+    met_phi: np.ndarray
+    weights: np.ndarray
+    ids: np.ndarray
+    provenance: Provenance
+    sources: tuple[Source, ...]
+    extras: Mapping[str, np.ndarray] = field(default_factory=dict)  # one value per event
+
+    @classmethod
+    def from_arrays(
+        cls,
+        *,
+        sqrt_s: float,
+        met: ArrayLike,
+        met_phi: ArrayLike,
+        weights: ArrayLike | None = None,
+        extras: Mapping[str, ArrayLike] | None = None,
+        **objects: Collection,
+    ) -> "Events":
+        """Build events in memory. Types that are left out are empty."""
+        for name in objects.keys() - OBJECT_TYPES:
+            raise InputError(unknown_name("object type", name, OBJECT_TYPES))
+        met = np.asarray(met, np.float32)
+        empty = Collection.from_columns(np.zeros(len(met), int))
+        collections: dict[str, Any] = {name: objects.get(name, empty) for name in OBJECT_TYPES}
+        digest = hashlib.sha256(met.tobytes())
+        for collection in collections.values():
+            digest.update(collection.rows)
+        source = Source("arrays", digest.hexdigest())
+        return cls(
+            **collections,
+            met=met,
+            met_phi=np.asarray(met_phi, np.float32),
+            weights=np.ones(len(met)) if weights is None else np.asarray(weights, np.float64),
+            ids=source.event_ids(np.arange(len(met))),
+            provenance=Provenance(sqrt_s=checked_sqrt_s(sqrt_s), cuts={}),
+            sources=(source,),
+            extras={name: np.asarray(v, np.float32) for name, v in (extras or {}).items()},
+        ).checked("The arrays")
+
+    @property
+    def sqrt_s(self) -> float:
+        assert self.provenance.sqrt_s is not None
+        return self.provenance.sqrt_s
+
+    @property
+    def collections(self) -> dict[str, Collection]:
+        return {name: getattr(self, name) for name in OBJECT_TYPES}
+
+    @property
+    def _per_event(self) -> dict[str, np.ndarray]:
+        return {name: getattr(self, name) for name in ("met", "met_phi", "weights", "ids")}
+
+    def __len__(self) -> int:
+        return len(self.met)
+
+    def __repr__(self) -> str:
+        return f"<Events: {len(self)} at √s = {self.sqrt_s:g} GeV>"
+
+    def __getitem__(self, which: Any) -> "Events":
+        index = np.atleast_1d(np.arange(len(self))[which])
+        changes: dict[str, Any] = {
+            **{name: objects.take_events(index) for name, objects in self.collections.items()},
+            **{name: values[index] for name, values in self._per_event.items()},
+        }
+        extras = {name: values[index] for name, values in self.extras.items()}
+        return replace(self, extras=extras, **changes)
+
+    @staticmethod
+    def concatenate(parts: Iterable["Events"]) -> "Events":
+        """Join events that were made alike. Only extra columns that all parts have are kept."""
+        parts = list(parts)
+        first = parts[0]
+        if len(parts) == 1:
+            return first
+        changes: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in first._per_event
+        }
+        for name in OBJECT_TYPES:
+            pieces = [getattr(part, name) for part in parts]
+            offsets = offsets_from(np.concatenate([piece.counts for piece in pieces]))
+            changes[name] = Collection(offsets, np.concatenate([piece.rows for piece in pieces]))
+        extras = {
+            name: np.concatenate([part.extras[name] for part in parts])
+            for name in first.extras
+            if all(name in part.extras for part in parts)
+        }
+        sources = merge_sources(part.sources for part in parts)
+        return replace(first, extras=extras, sources=sources, **changes)
+
+    def checked(self, label: object) -> "Events":
+        """Return these events, or name the first value that no later step could use."""
+        lengths = {name: len(objects.offsets) - 1 for name, objects in self.collections.items()}
+        lengths |= {name: len(v) for name, v in {**self._per_event, **self.extras}.items()}
+        for name, length in lengths.items():
+            if length != len(self):
+                raise InputError(f"{label}: {name} has {length} events, but met has {len(self)}.")
+
+        def refuse(what: str, value: float, event: Any) -> InputError:
+            found = "NaN" if np.isnan(value) else f"{value:g}"
+            return InputError(f"{label}: {what} is {found} at entry {self.ids['entry'][event]}.")
+
+        for name, objects in self.collections.items():
+            if not np.isfinite(objects.rows).all() or (objects.pt < 0).any():
+                bad = ~np.isfinite(objects.rows)
+                bad[:, 0] |= objects.pt < 0
+                row, column = np.argwhere(bad)[0]
+                event = np.searchsorted(objects.offsets, row, side="right") - 1
+                raise refuse(f"{COLUMNS[column]} of {name}", objects.rows[row, column], event)
+        for name in ("met", "met_phi", "weights"):
+            values = getattr(self, name)
+            for event in np.flatnonzero(~np.isfinite(values) | ((values < 0) & (name == "met"))):
+                raise refuse(name, values[event], event)
+        return self
+
+
+def checked_sqrt_s(sqrt_s: float) -> float:
+    # Below 30 the number is a hadron collider's energy in TeV.
+    if not 30 <= sqrt_s < np.inf:
+        raise InputError(f"√s must be given in GeV, such as 13600, and be 30 or more: got {sqrt_s}.")
+    return float(sqrt_s)
+
+
+def offsets_from(counts: ArrayLike) -> np.ndarray:
+    counts = np.asarray(counts)
+    if counts.size and counts.min() < 0:
+        raise InputError("Object counts cannot be negative.")
+    offsets = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=offsets[1:], dtype=np.int64)
+    return offsets
+
+
+@numba.njit(cache=True, nogil=True)
+def _sort_by_falling_pt(offsets: np.ndarray, rows: np.ndarray) -> None:
+    # Insertion sort: events hold few objects, mostly in order already.
+    for event in range(len(offsets) - 1):
+        first = offsets[event]
+        for unsorted in range(first + 1, offsets[event + 1]):
+            i = unsorted
+            while i > first and rows[i, 0] > rows[i - 1, 0]:
+                for column in range(4):
+                    rows[i, column], rows[i - 1, column] = rows[i - 1, column], rows[i, column]
+                i -= 1

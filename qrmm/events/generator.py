@@ -1,0 +1,179 @@
+"""Simulated samples: a built-in process, a Pythia card or an LHE file, on all cores."""
+
+import gzip
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from qrmm.core.errors import InputError, import_extra
+from qrmm.core.files import PathLike, checksum, find_files, reading
+from qrmm.core.parallel import parallel_map
+from qrmm.core.progress import progress_bar
+from qrmm.core.provenance import Source
+from qrmm.events.container import Events, checked_sqrt_s
+from qrmm.events.processes import COMMON_SETTINGS, Process, built_in_process
+from qrmm.events.pythia import Run, RunResult, execute
+from qrmm.events.reconstruction import Reconstruction
+from qrmm.events.selection import SelectionLike, resolve_selection
+
+DEFAULT_EVENTS = 10_000
+DEFAULT_SQRT_S = 13_600.0
+MAX_EVENTS = 50_000_000
+LHE_EVENTS_PER_RUN = 500
+
+
+def simulate(
+    process: str | None = None,
+    events: int | None = None,
+    *,
+    mass: float | None = None,
+    card: PathLike | None = None,
+    lhe: PathLike | None = None,
+    sqrt_s: float | None = None,
+    selection: SelectionLike | None = None,
+    reconstruction: Reconstruction | None = None,
+    seed: int = 0,
+    jobs: int | None = None,
+    progress: bool = False,
+) -> Events:
+    """Generate with Pythia 8 until `events` events pass the selection.
+
+    Give a built-in `process`, a Pythia `card`, or an `lhe` file, whose first `events` events
+    (default: all) are showered. A card can also change the settings of the other two. The result
+    depends on `seed` and not on `jobs`. Cross section and cut flow are in `sources[0].details`.
+    """
+    if events is not None and not 1 <= events <= MAX_EVENTS:
+        raise InputError(f"The number of events must be from 1 to {MAX_EVENTS:,}, got {events:,}.")
+    if seed < 0:
+        raise InputError(f"The seed cannot be negative, got {seed}.")
+    lhe_path = None if lhe is None else find_files(lhe)[0]
+    chosen = _process(process, mass, card, lhe_path, sqrt_s)
+    cuts = resolve_selection(chosen.selection if selection is None else selection)
+    reconstruction = reconstruction or Reconstruction()
+    for module in ("pythia8mc", "fastjet"):
+        import_extra(module, "simulate")
+
+    run = partial(Run, chosen, cuts, reconstruction)
+    if lhe_path is None:
+        events = events or DEFAULT_EVENTS
+        runs = (run((seed, i), quota=quota) for i, quota in enumerate(_quotas(events)))
+    else:
+        events = sum(1 for _ in islice(_lhe_parts(lhe_path), 1, events and events + 1))
+        runs = (run((seed, i), lhe_text=text) for i, text in enumerate(_lhe_runs(lhe_path, events)))
+
+    results = []
+    with progress_bar(chosen.name, events, "events", show=progress) as bar:
+        for result in parallel_map(execute, runs, jobs=jobs):
+            results.append(result)
+            bar.update(result.cut_flow["generated"] if lhe_path else len(result.events))
+
+    details = {
+        "process": chosen.name,
+        "settings": list(chosen.settings),
+        "seed": seed,
+        "reconstruction": reconstruction.model_dump(),
+    }
+    if lhe_path:
+        details["lhe"] = {"name": lhe_path.name, "checksum": checksum(lhe_path)}
+    return _sample(results, chosen, details)
+
+
+def _process(
+    name: str | None,
+    mass: float | None,
+    card: PathLike | None,
+    lhe: Path | None,
+    sqrt_s: float | None,
+) -> Process:
+    if name is not None and lhe is not None:
+        raise InputError("Give a process or an LHE file, not both.")
+    if lhe is not None and sqrt_s is not None:
+        raise InputError("An LHE file sets √s itself. Leave out --sqrt-s.")
+    if name is not None:
+        process = built_in_process(name, mass)
+    elif mass is not None:
+        raise InputError("A mass applies to built-in processes only.")
+    elif source := lhe or card:
+        process = Process(Path(source).stem, ())
+    else:
+        raise InputError("Give a process (such as ttbar), a Pythia card or an LHE file.")
+    settings = [f"Beams:eCM = {DEFAULT_SQRT_S}", *COMMON_SETTINGS, *process.settings]
+    if card is not None:
+        settings += _card_settings(find_files(card)[0])
+    if sqrt_s is not None:
+        settings.append(f"Beams:eCM = {checked_sqrt_s(sqrt_s)}")
+    return replace(process, settings=tuple(settings))
+
+
+def _card_settings(path: Path) -> list[str]:
+    text = re.sub(r"(?ms)^\s*/\*.*?^\s*\*/", "", path.read_text("utf-8-sig", errors="replace"))
+    # As in Pythia, a line that starts with neither a letter nor a digit is a comment.
+    lines = [line.strip() for line in text.splitlines() if line.strip()[:1].isalnum()]
+    for line in lines:
+        # Every parallel run would shower the same events.
+        if re.match(r"(?i)beams:+lhef\b", line):
+            raise InputError(f"{path} names an LHE file. Remove that line and pass it with --lhe.")
+    return lines
+
+
+def _quotas(events: int) -> list[int]:
+    """Enough runs to fill many cores, but few enough that Pythia's start-up costs little."""
+    runs = min(events, 2 * math.ceil(math.sqrt(events) / 8))
+    return [events // runs + (i < events % runs) for i in range(runs)]
+
+
+def _lhe_parts(path: Path) -> Iterator[bytes]:
+    """The text of an LHE file: everything up to the end of <init>, then each event."""
+    with path.open("rb") as file:
+        compressed = file.read(2) == b"\x1f\x8b"
+    with reading(path), (gzip.open(path) if compressed else path.open("rb")) as lines:
+        part: list[bytes] = []
+        closing = b"</init>"
+        for line in lines:
+            if b"</LesHouchesEvents>" in line:
+                return
+            part.append(line)
+            if closing in line:
+                yield b"".join(part)
+                part, closing = [], b"</event>"
+    raise InputError(f"{path} is truncated or is not an LHE file: it has no </LesHouchesEvents>.")
+
+
+def _lhe_runs(path: Path, events: int) -> Iterator[bytes]:
+    if not events:
+        raise InputError(f"{path} holds no events.")
+    parts = islice(_lhe_parts(path), events + 1)
+    header = next(parts)
+    while block := list(islice(parts, LHE_EVENTS_PER_RUN)):
+        yield b"".join([header, *block, b"</LesHouchesEvents>\n"])
+
+
+def _sample(results: list[RunResult], process: Process, details: dict) -> Events:
+    cut_flow: Counter[str] = Counter()
+    for result in results:
+        cut_flow.update(result.cut_flow)
+    events = Events.concatenate(result.events for result in results)
+    cross_section = np.average(
+        [result.cross_section_pb for result in results],
+        weights=[result.cut_flow["generated"] for result in results],
+    )
+    details = {
+        "generator": f"Pythia {results[0].pythia_version}",
+        "cross_section_pb": float(cross_section),
+        "sum_of_weights": sum(result.sum_of_weights for result in results),
+        "cut_flow": dict(cut_flow),
+        **details,
+    }
+    source = Source(process.name, results[0].events.sources[0].checksum, details)
+    provenance = replace(
+        events.provenance, level="particle", generator_filter=dict(process.generator_filter)
+    )
+    ids = source.event_ids(np.arange(len(events)))
+    return replace(events, ids=ids, sources=(source,), provenance=provenance)
