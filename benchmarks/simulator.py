@@ -36,7 +36,14 @@ def with_qrmm(qubits: int, layers: int, batch: int) -> Calls:
     from qrmm.circuits import Simulator
 
     circuit = QuantumCircuit(qubits)
-    build(qubits, layers, ParameterVector("a", 2 * qubits * layers), circuit.ry, circuit.rz, circuit.cz)
+    build(
+        qubits,
+        layers,
+        ParameterVector("a", 2 * qubits * layers),
+        circuit.ry,
+        circuit.rz,
+        circuit.cz,
+    )
     terms = [("Z", [qubit], 1 / qubits) for qubit in range(qubits)]
     mean_z = [SparsePauliOp.from_sparse_list(terms, qubits)]
     simulator, values = Simulator(circuit), torch.from_numpy(draw_angles(qubits, layers, batch))
@@ -61,7 +68,14 @@ def with_tensorcircuit(contractor: str, qubits: int, layers: int, batch: int) ->
 
     def one_event(angles: Any) -> Any:
         c = tc.Circuit(qubits)
-        build(qubits, layers, angles, lambda a, q: c.ry(q, theta=a), lambda a, q: c.rz(q, theta=a), c.cz)
+        build(
+            qubits,
+            layers,
+            angles,
+            lambda a, q: c.ry(q, theta=a),
+            lambda a, q: c.rz(q, theta=a),
+            c.cz,
+        )
         # One pass over the final state is much faster than an expectation call for each qubit.
         state = c.state()
         return (state.real**2 + state.imag**2) @ mean_z
@@ -82,7 +96,9 @@ def main() -> None:
     size = options.qubits, options.layers, options.batch
     contenders = {"qrmm": partial(with_qrmm, *size)}
     for contractor in ("greedy", "plain-experimental"):
-        contenders[f"TensorCircuit-NG, {contractor}"] = partial(with_tensorcircuit, contractor, *size)
+        contenders[f"TensorCircuit-NG, {contractor}"] = partial(
+            with_tensorcircuit, contractor, *size
+        )
     timings = race(contenders, options.processes)
 
     print("{} qubits, {} layers, batch {}; ".format(*size) + machine())

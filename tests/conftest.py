@@ -3,6 +3,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from qrmm.cli.main import main
+
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
 
@@ -20,3 +22,19 @@ def public_data():
     if not (SHARED / "data").is_dir():
         pytest.skip("The public event files are not beside the checkout.")
     return SHARED / "data"
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys, tmp_path):
+    """Runs a command in an empty folder. Returns what it printed, or with `fails` its error."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, fails=False):
+        monkeypatch.setattr("sys.argv", ["qrmm", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        printed = capsys.readouterr()
+        assert bool(stop.value.code) == fails, (stop.value.code, printed)
+        return str(stop.value.code) if fails else printed.out
+
+    return run

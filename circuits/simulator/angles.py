@@ -92,9 +92,10 @@ class Inputs:
         """Append the non-linear columns to (batch, parameters) values."""
         if not self._derived:
             return values
+        values = values.double()
         extended = torch.nn.functional.pad(values, (0, len(self._derived)))
         for shape, members in self._by_shape.items():
-            targets, *arguments = torch.tensor(members).T
+            targets, *arguments = torch.tensor(members, device=values.device).T
             result = _evaluate(shape, [values.index_select(1, columns) for columns in arguments])
             extended.index_copy_(1, targets, result)
         return extended

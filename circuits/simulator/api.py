@@ -55,7 +55,7 @@ class Simulator:
         """Complex amplitudes: (batch, 2 ** qubits)."""
         values = _as_tensor(values)
         _check_size(len(values), 8 << self.n_qubits)
-        return _Run.apply(self._columns(values), self._state_program, None).to(values.device)
+        return _Run.apply(self._columns(values), self._state_program, None)
 
     def probabilities(
         self, values: torch.Tensor, qubits: Sequence[int] | None = None
@@ -92,7 +92,9 @@ class Simulator:
                     f"An observable has {observable.num_qubits} qubits, "
                     f"but the circuit has {self.n_qubits}."
                 )
-        key = tuple((o.paulis.x.tobytes(), o.paulis.z.tobytes(), o.coeffs.tobytes()) for o in listed)
+        key = tuple(
+            (o.paulis.x.tobytes(), o.paulis.z.tobytes(), o.coeffs.tobytes()) for o in listed
+        )
         return self._measure(_as_tensor(values), key, _observable_terms, listed)
 
     @cached_property
@@ -105,10 +107,10 @@ class Simulator:
             if len(self._readouts) >= _CACHED_READOUTS:
                 self._readouts.clear()
             readout = self._readouts[key] = self._compile_readout(terms(argument))
-        return _Run.apply(self._columns(values), *readout).to(values.device, values.dtype)
+        return _Run.apply(self._columns(values), *readout).to(values.dtype)
 
     def _compile_readout(self, sums: list[dict[Pauli, float]]) -> tuple[Program, Any]:
-        """The program, and the sparse matrix that takes its Pauli strings to the sums."""
+        """The program, and the matrix that takes its Pauli strings to the sums."""
         paulis = dict.fromkeys(pauli for terms in sums for pauli in terms)
         x_mask, z_mask = np.bitwise_or.reduce(list(paulis)).tolist()
         gates = light_cone(self._primitives, x_mask, z_mask)
@@ -120,7 +122,7 @@ class Simulator:
                 # The kernel returns a part of ⟨X^x Z^z⟩, and each Y is iXZ.
                 sign = (1, -1, -1, 1)[(pauli.x_mask & pauli.z_mask).bit_count() % 4]
                 matrix[row, position[pauli]] = sign * coefficient
-        return program, (matrix.tocsr(), matrix.T.tocsr())
+        return program, matrix.toarray() if len(sums) * len(order) <= 256 else matrix.tocsr()
 
     def _columns(self, values: torch.Tensor) -> torch.Tensor:
         if values.shape[1] != self._inputs.n_parameters:
@@ -128,39 +130,37 @@ class Simulator:
                 f"The circuit has {self._inputs.n_parameters} parameters, "
                 f"but values has {values.shape[1]} columns."
             )
-        return self._inputs.extend(values.to("cpu", torch.float64))
+        return self._inputs.extend(values)
 
 
 class _Run(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, columns: torch.Tensor, program: Program, sums: Any) -> torch.Tensor:
-        values = np.ascontiguousarray(columns.detach().numpy())
-        if not np.isfinite(values).all():
-            row = np.argwhere(~np.isfinite(values))[0, 0]
+        given = columns.numpy(force=True)
+        if not np.isfinite(given).all():
+            row = np.argwhere(~np.isfinite(given))[0, 0]
             raise InputError(f"Row {row} of values gives a gate angle that is NaN or infinite.")
+        values = np.array(given, np.float64, order="C")
         width = 2 * program.size if sums is None else len(program.readout_masks)
         results = np.empty((len(values), width), np.float32)
         kept = kernels.NOT_KEPT
         if context.needs_input_grad[0]:
             kept = kernels.room_for_states(program, len(values))
-            context.save_for_backward(columns)
-            context.run = program, sums, kept
+            context.run = program, sums, kept, values, given.dtype
         kernels.execute(program, kernels.Job(values, results, kept, kernels.NO_GRADIENT))
-        return torch.from_numpy(
-            results.view(np.complex64) if sums is None else (sums[0] @ results.T).T.copy()
-        )
+        results = results.view(np.complex64) if sums is None else results @ sums.T
+        return torch.from_numpy(np.ascontiguousarray(results)).to(columns.device)
 
     @staticmethod
     @torch.autograd.function.once_differentiable
     def backward(context: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        program, sums, kept = context.run
-        values = np.ascontiguousarray(context.saved_tensors[0].detach().numpy())
+        program, sums, kept, values, dtype = context.run
         seeds = upstream.numpy(force=True)
-        seeds = np.ascontiguousarray(seeds if sums is None else (sums[1] @ seeds.T).T)
+        seeds = np.ascontiguousarray(seeds if sums is None else seeds @ sums)
         gradient = np.zeros(values.shape)
         if gradient.size:
             kernels.execute(program, kernels.Job(values, seeds.view(np.float32), kept, gradient))
-        return torch.from_numpy(gradient), None, None
+        return torch.from_numpy(gradient.astype(dtype, copy=False)).to(upstream.device), None, None
 
 
 def _as_tensor(values: Any) -> torch.Tensor:
@@ -171,14 +171,14 @@ def _as_tensor(values: Any) -> torch.Tensor:
             f"values must be real, of shape (batch, parameters): got {values.dtype}, "
             f"{tuple(values.shape)}."
         )
-    return values if values.is_floating_point() else values.float()
+    return values if values.dtype in (torch.float32, torch.float64) else values.float()
 
 
 def _check_size(batch: int, row_bytes: int) -> None:
     if batch * row_bytes > MAX_RESULT_BYTES:
         raise InputError(
             f"The result would take {batch * row_bytes / 2**30:.0f} GiB, over the limit of "
-            f"{MAX_RESULT_BYTES >> 30}. Pass at most {MAX_RESULT_BYTES // row_bytes} rows at a time."
+            f"{MAX_RESULT_BYTES >> 30}. Pass {MAX_RESULT_BYTES // row_bytes} rows at a time."
         )
 
 

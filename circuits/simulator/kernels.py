@@ -52,7 +52,9 @@ def execute(program: Program, job: Job) -> None:
     length = _scratch_length(program, job)
     torch_threads = torch.get_num_threads()
     work = blocks * program.size * (len(program.passes) + 4)
-    workers = min(torch_threads, blocks, SCRATCH_BYTES // (4 * length), work // _MIN_WORK_PER_THREAD)
+    workers = min(
+        torch_threads, blocks, SCRATCH_BYTES // (4 * length), work // _MIN_WORK_PER_THREAD
+    )
     if workers <= 1:
         _run_blocks(program, job, _aligned(length), 0, blocks)
         return
@@ -96,7 +98,6 @@ def _run_blocks(program: Program, job: Job, scratch: np.ndarray, first: int, sto
     readouts, stride = advance(memory, at_readouts), length + _PADDING
     state, spare = advance(memory, at_vectors), advance(memory, at_vectors + stride)
     adjoint, spare_adjoint = advance(state, 2 * stride), advance(state, 3 * stride)
-    at_state = at_vectors
     angles = np.empty(slots * LANES)
     backward, measured = job.gradient.size > 0, len(program.readouts) > 0
 
@@ -106,10 +107,9 @@ def _run_blocks(program: Program, job: Job, scratch: np.ndarray, first: int, sto
         _angles(program, job.values[events], angles)
         _cos_and_sin(angles, scratch[at_cos * LANES :], scratch[(at_cos + slots) * LANES :])
         if backward and job.kept.size:
-            _copy(kept, state, length)
-        elif _forward(program, state, spare, work):
-            state, spare = spare, state
-            at_state = 2 * at_vectors + stride - at_state
+            passes.rescale(kept, state, length, splat(1))
+        else:
+            _forward(program, state, spare, work)
 
         if backward:
             at_upstream = at_readouts if measured else at_vectors + 2 * stride
@@ -122,49 +122,44 @@ def _run_blocks(program: Program, job: Job, scratch: np.ndarray, first: int, sto
             _chain_rule(program, scratch[(at_cos + 2 * slots) * LANES :], job.gradient[events])
         else:
             if job.kept.size:
-                _copy(state, kept, length)
+                passes.rescale(state, kept, length, splat(1))
             for row in program.readouts:
                 passes.read_out(state, row, program.readout_masks, work.sums, readouts)
-            at_results = at_readouts if measured else at_state
+            at_results = at_readouts if measured else at_vectors
             _out_of_lanes(scratch[at_results * LANES :], job.results[events])
 
 
 @inner
-def _forward(program: Program, state: Pointer, spare: Pointer, work: Workspace) -> bool:
-    """Returns whether the final state is in `spare`."""
-    passes.clear(state, 2 * program.size)
+def _forward(program: Program, final: Pointer, spare: Pointer, work: Workspace) -> None:
+    passes.clear(final, 2 * program.size)
+    state, scale, spare_is_clear = final, splat(1), False
     state[0] = splat(1)
-    swapped = spare_is_clear = False
     for row in program.passes:
         if row.rotations:
-            passes.rotate(state, state, row, program.masks, work)
-        elif row.permutes:
-            if not spare_is_clear:
-                passes.clear(spare, 2 * program.size)
-            passes.walk(state, spare, row, program.masks, work)
-            state, spare, swapped, spare_is_clear = spare, state, not swapped, True
-        else:
-            passes.walk(state, state, row, program.masks, work)
-    return swapped
+            scale = passes.rotate(state, state, scale, row, program.masks, work)
+            continue
+        if row.permutes and not spare_is_clear:
+            passes.clear(spare, 2 * program.size)
+            spare_is_clear = True
+        passes.walk(state, spare if row.permutes else state, scale, row, program.masks, work)
+        scale = splat(1)
+        if row.permutes:
+            state, spare = spare, state
+    passes.rescale(state, final, 2 * program.size, scale)
 
 
 @inner
 def _backward(program: Program, vectors: Any, spares: Any, work: Workspace) -> None:
+    scale = splat(1)
     for position in range(len(program.passes) - 1, -1, -1):
         row = program.passes[position]
         if row.rotations:
-            passes.unrotate(vectors[0], vectors[1], row, program.masks, work)
-        elif row.permutes:
-            passes.unwalk(vectors, spares, row, program.masks, work)
+            scale = passes.unrotate(vectors[0], vectors[1], scale, row, program.masks, work)
+            continue
+        passes.unwalk(vectors, spares if row.permutes else vectors, scale, row, program.masks, work)
+        scale = splat(1)
+        if row.permutes:
             vectors, spares = spares, vectors
-        else:
-            passes.unwalk(vectors, vectors, row, program.masks, work)
-
-
-@inner
-def _copy(source: Pointer, target: Pointer, count: int) -> None:
-    for i in range(count):
-        target[i] = source[i]
 
 
 @inner
@@ -190,7 +185,7 @@ def _chain_rule(program: Program, derivatives: np.ndarray, gradient: np.ndarray)
 
 @numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, fastmath={"contract"})
 def _cos_and_sin(angles: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> None:
-    """By series at half the angle. This vectorises; libm's calls would take as long as the gates."""
+    """By series at half the angle. This vectorises; libm would take as long as the gates."""
     for i in range(len(angles)):
         turns = angles[i] * (0.5 / math.pi)
         half = (turns - np.rint(turns)) * math.pi

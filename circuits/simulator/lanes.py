@@ -81,6 +81,25 @@ def advance(typing: Any, pointer: Any, count: Any) -> Any:
 
 
 @intrinsic
+def small_lanes(typing: Any, values: Any, limit: Any) -> Any:
+    """Whether any lane is within ±limit, and `values` with 1 in the lanes that are not."""
+    result = types.Tuple((types.boolean, _lanes))
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values, limit = args
+        small = builder.and_(
+            builder.fcmp_ordered("<", values, limit),
+            builder.fcmp_ordered(">", values, builder.fneg(limit)),
+        )
+        bits = builder.bitcast(small, ir.IntType(LANES))
+        found = builder.icmp_unsigned("!=", bits, bits.type(0))
+        chosen = builder.select(small, values, _VECTOR([1.0] * LANES))
+        return context.make_tuple(builder, result, (found, chosen))
+
+    return result(_lanes, _lanes), emit
+
+
+@intrinsic
 def parity(typing: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.and_(builder.ctpop(args[0]), args[0].type(1))

@@ -12,7 +12,15 @@ import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from qrmm.circuits.simulator.lanes import Lanes, Pointer, advance, parity, registers, splat
+from qrmm.circuits.simulator.lanes import (
+    Lanes,
+    Pointer,
+    advance,
+    parity,
+    registers,
+    small_lanes,
+    splat,
+)
 from qrmm.circuits.simulator.walk import (
     DESTINATION_SHIFT,
     FIRST_SHIFT,
@@ -23,6 +31,7 @@ from qrmm.circuits.simulator.walk import (
 
 TABLE = 1 << MAX_TABLE_BITS
 _POSITION = (1 << MAX_QUBITS) - 1
+_SMALLEST_SCALE = 1e-8  # one more pass from here still fits in float32
 _PARTIAL_SUM = 1024  # terms; longer sums in float32 lose accuracy, so they are taken in parts
 
 # No wrappers: these run only inside the kernels, and compile faster without.
@@ -37,18 +46,25 @@ class Workspace(NamedTuple):
     sums: Pointer  # a walk's two real tables
 
 
-def _rotation_pass(count: int, backward: bool) -> Callable[..., None]:
+@inner
+def rescale(source: Pointer, target: Pointer, count: int, scale: Lanes) -> None:
+    for i in range(count):
+        target[i] = source[i] * scale
+
+
+def _rotation_pass(count: int, backward: bool) -> Callable[..., Lanes]:
     """Y rotations on `count` qubits. The loops have constant bounds, so they unroll.
 
-    (a, b) → cos × (a - tan × b, b + tan × a) is one fused operation for each number and qubit,
-    and the cosines of all qubits share one multiplication.
+    (a, b) → (a - tan × b, b + tan × a) is one fused operation for each number and qubit. The
+    cosines are left out: the true vectors are `scale` times the stored ones, and the pass returns
+    the new scale. The next walk multiplies it in at no cost.
     """
     size = 1 << count
 
     @inner
     def rotate(
-        state: Pointer, adjoint: Pointer, row: Any, masks: np.ndarray, work: Workspace
-    ) -> None:
+        state: Pointer, adjoint: Pointer, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace
+    ) -> Lanes:
         last = row.stop - 1
         strides = (2 * masks[row.start], 2 * masks[min(row.start + 1, last)], 2 * masks[last])
         held, tan, derivative = registers(size), registers(count), registers(count)
@@ -60,14 +76,14 @@ def _rotation_pass(count: int, backward: bool) -> Callable[..., None]:
                 offset += strides[q] * (member >> q & 1)
             return offset
 
-        def turn(vector: Pointer, scale: Lanes) -> None:
+        def turn(vector: Pointer) -> None:
             for q in range(count):
                 for pair in range(size // 2):
                     low = pair + (pair >> q << q)
                     a, b = held[low], held[low + (1 << q)]
                     held[low], held[low + (1 << q)] = a - tan[q] * b, b + tan[q] * a
             for member in range(size):
-                vector[place(member)] = held[member] * scale
+                vector[place(member)] = held[member]
 
         cosines = splat(1)
         for q in range(count):
@@ -92,31 +108,38 @@ def _rotation_pass(count: int, backward: bool) -> Callable[..., None]:
                                 derivative[q] += value * held[member ^ 1 << q]
                             else:
                                 derivative[q] -= value * held[member ^ 1 << q]
-                turn(psi, cosines)
+                turn(psi)
                 if backward:
                     for member in range(size):
                         held[member] = lam[place(member)]
-                    turn(lam, cosines)
+                    turn(lam)
                 base = (base | rotated_bits) + 1 & ~rotated_bits
             for q in range(count):
-                totals[q] += derivative[q]
+                totals[q] += derivative[q] * scale * scale
+        return scale * cosines
 
     return rotate
 
 
-def _rotations(backward: bool) -> Callable[..., None]:
+def _rotations(backward: bool) -> Callable[..., Lanes]:
     one, two, three = (_rotation_pass(count, backward) for count in (1, 2, 3))
 
     @inner
     def rotate(
-        state: Pointer, adjoint: Pointer, row: Any, masks: np.ndarray, work: Workspace
-    ) -> None:
+        state: Pointer, adjoint: Pointer, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace
+    ) -> Lanes:
         if row.rotations == 3:
-            three(state, adjoint, row, masks, work)
+            scale = three(state, adjoint, scale, row, masks, work)
         elif row.rotations == 2:
-            two(state, adjoint, row, masks, work)
+            scale = two(state, adjoint, scale, row, masks, work)
         else:
-            one(state, adjoint, row, masks, work)
+            scale = one(state, adjoint, scale, row, masks, work)
+        near_overflow, factor = small_lanes(scale, splat(_SMALLEST_SCALE))
+        if near_overflow:
+            rescale(state, state, 2 * row.amplitudes, factor)
+            if backward:
+                rescale(adjoint, adjoint, 2 * row.amplitudes, factor)
+        return scale / factor
 
     return rotate
 
@@ -162,9 +185,11 @@ def clear(vector: Pointer, count: int) -> None:
 
 
 @inner
-def _build_factor(table: Pointer, start: int, stop: int, masks: np.ndarray, work: Workspace) -> None:
+def _build_factor(
+    table: Pointer, scale: Lanes, start: int, stop: int, masks: np.ndarray, work: Workspace
+) -> None:
     """Multiply the slots' phases into a table, which doubles at each new basis string."""
-    _store(table, 0, (splat(1), splat(0)))
+    _store(table, 0, (scale, splat(0)))
     size = 1
     for slot in range(start, stop):
         cos, sin, mask = work.cos[slot], work.sin[slot], masks[slot]
@@ -181,9 +206,9 @@ def _build_factor(table: Pointer, start: int, stop: int, masks: np.ndarray, work
 
 
 @inner
-def _build_factors(row: Any, masks: np.ndarray, work: Workspace) -> None:
-    _build_factor(work.factors, row.start, row.middle, masks, work)
-    _build_factor(advance(work.factors, 2 * TABLE), row.middle, row.stop, masks, work)
+def _build_factors(scale: Lanes, row: Any, masks: np.ndarray, work: Workspace) -> None:
+    _build_factor(work.factors, scale, row.start, row.middle, masks, work)
+    _build_factor(advance(work.factors, 2 * TABLE), splat(1), row.middle, row.stop, masks, work)
 
 
 @inner
@@ -234,8 +259,10 @@ def _start_sums(row: Any, sums: Pointer, slots: Pointer) -> int:
 
 
 @inner
-def walk(state: Pointer, result: Pointer, row: Any, masks: np.ndarray, work: Workspace) -> None:
-    _build_factors(row, masks, work)
+def walk(
+    state: Pointer, result: Pointer, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace
+) -> None:
+    _build_factors(scale, row, masks, work)
     steps, indices = row.steps, 0
     for counter in range(1, row.amplitudes + 1):
         position, destination, first, second = _unpack(indices)
@@ -248,12 +275,13 @@ def walk(state: Pointer, result: Pointer, row: Any, masks: np.ndarray, work: Wor
 def unwalk(
     vectors: tuple[Pointer, Pointer],
     results: tuple[Pointer, Pointer],
+    scale: Lanes,
     row: Any,
     masks: np.ndarray,
     work: Workspace,
 ) -> None:
     """Undo a walk on the state and the adjoint."""
-    _build_factors(row, masks, work)
+    _build_factors(scale, row, masks, work)
     part_mask = _start_sums(row, work.sums, work.derivatives)
     steps, indices = row.steps, 0
     for counter in range(1, row.amplitudes + 1):
@@ -268,6 +296,8 @@ def unwalk(
         indices ^= steps[np.uint64(trailing_zeros(counter))]
         if not counter & part_mask:
             _sums_to_slots(row, masks, work.sums, work.derivatives)
+    for slot in range(row.start, row.stop):
+        work.derivatives[slot] *= scale * scale
 
 
 @inner

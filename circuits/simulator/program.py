@@ -125,7 +125,9 @@ def _schedule(primitives: Iterable[Primitive], n_qubits: int) -> tuple[dict[int,
     for gate in primitives:
         if not isinstance(gate, Cnot) and not gate.angle:
             continue
-        qubits = gate if isinstance(gate, Cnot) else gate[0] if isinstance(gate, Phase) else gate[:1]
+        qubits = (
+            gate if isinstance(gate, Cnot) else gate[0] if isinstance(gate, Phase) else gate[:1]
+        )
         depth = max((reached[qubit] for qubit in qubits), default=0)
         depth += (depth + isinstance(gate, Rotation)) % 2
         if depth:

@@ -40,7 +40,9 @@ def factor_pairs(masks: Iterable[int], width: int) -> list[tuple[Factor, Factor]
     bits = min(MAX_TABLE_BITS, width // 2 + 1)
     factors: list[Factor] = []
     for mask in sorted(masks, key=lambda mask: (mask.bit_length(), mask)):
-        homes = [f for f in factors if mask in f.span] or [f for f in factors if len(f.basis) < bits]
+        homes = [f for f in factors if mask in f.span] or [
+            f for f in factors if len(f.basis) < bits
+        ]
         if not homes:
             factors.append(Factor())
         (homes or factors[-1:])[0].add(mask)

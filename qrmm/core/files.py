@@ -9,10 +9,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from qrmm.core.errors import InputError
+from qrmm.core.errors import InputError, choose
 
 PathLike = str | os.PathLike[str]
 Paths = PathLike | Iterable[PathLike]
+BUNDLED = "bundled:"  # as in bundled:ttbar, a sample that ships with qrmm
+
+
+def bundled_samples() -> dict[str, Path]:
+    return {path.stem: path for path in sorted((Path(__file__).parents[1] / "data").glob("*.h5"))}
 
 
 def find_files(patterns: Paths) -> list[Path]:
@@ -22,6 +27,8 @@ def find_files(patterns: Paths) -> list[Path]:
     found: dict[Path, Path] = {}
     for pattern in patterns:
         path = Path(pattern).expanduser()
+        if str(pattern).startswith(BUNDLED):
+            path = choose("bundled sample", str(pattern).removeprefix(BUNDLED), bundled_samples())
         matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path))))
         if not matches:
             raise FileNotFoundError(f"No such file: {pattern}")

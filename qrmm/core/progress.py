@@ -1,8 +1,12 @@
 """Progress bars on standard error, for work that lasts long enough to need one."""
 
 import sys
+from collections.abc import Iterable, Iterator, Sized
+from typing import TypeVar
 
 from tqdm.auto import tqdm
+
+Chunk = TypeVar("Chunk", bound=Sized)
 
 
 def progress_bar(label: str, total: int | None, unit: str, *, show: bool = True) -> tqdm:
@@ -19,3 +23,11 @@ def progress_bar(label: str, total: int | None, unit: str, *, show: bool = True)
         maxinterval=30,
         smoothing=0,
     )
+
+
+def counted(chunks: Iterable[Chunk], label: str) -> Iterator[Chunk]:
+    """Pass chunks of events through, and show how many have gone by."""
+    with progress_bar(label, None, "events") as bar:
+        for chunk in chunks:
+            yield chunk
+            bar.update(len(chunk))

@@ -73,7 +73,9 @@ class FeatureTable:
         write_table([self], path)
 
 
-def write_table(chunks: Iterable[FeatureTable], path: PathLike, kind: hdf5.Format = FEATURES) -> int:
+def write_table(
+    chunks: Iterable[FeatureTable], path: PathLike, kind: hdf5.Format = FEATURES
+) -> int:
     """Stream chunks to a CSV file if `path` ends in .csv, else to HDF5. Returns the row count."""
     if Path(path).suffix.lower() == ".csv":
         return _write_csv(chunks, path)

@@ -200,7 +200,9 @@ class Events:
 def checked_sqrt_s(sqrt_s: float) -> float:
     # Below 30 the number is a hadron collider's energy in TeV.
     if not 30 <= sqrt_s < np.inf:
-        raise InputError(f"√s must be given in GeV, such as 13600, and be 30 or more: got {sqrt_s}.")
+        raise InputError(
+            f"√s must be given in GeV, such as 13600, and be 30 or more: got {sqrt_s}."
+        )
     return float(sqrt_s)
 
 

@@ -133,7 +133,7 @@ def _lhe_parts(path: Path) -> Iterator[bytes]:
     """The text of an LHE file: everything up to the end of <init>, then each event."""
     with path.open("rb") as file:
         compressed = file.read(2) == b"\x1f\x8b"
-    with reading(path), (gzip.open(path) if compressed else path.open("rb")) as lines:
+    with reading(path), gzip.open(path) if compressed else path.open("rb") as lines:
         part: list[bytes] = []
         closing = b"</init>"
         for line in lines:

@@ -64,7 +64,9 @@ def _narrow_resonance(particle: int, mass: float, products: str) -> tuple[str, .
 
 def _heavy_scalar(mass: float, products: str, threshold: float) -> tuple[str, ...]:
     if not mass >= threshold + 10:
-        raise InputError(f"This decay needs a mass of {threshold + 10:g} GeV or more, got {mass:g}.")
+        raise InputError(
+            f"This decay needs a mass of {threshold + 10:g} GeV or more, got {mass:g}."
+        )
     return (
         "Higgs:useBSM = on",
         "HiggsBSM:gg2H2 = on",

@@ -93,7 +93,9 @@ def _generate(pythia: Any, run: Run, rng: np.random.Generator, log: Callable[[],
         parts.append(events)
         kept += len(passing)
         if not kept and len(parts) * BATCH >= GIVE_UP_AFTER:
-            raise InputError(f"None of {GIVE_UP_AFTER:,} events passed the cuts {run.selection.cuts}.")
+            raise InputError(
+                f"None of {GIVE_UP_AFTER:,} events passed the cuts {run.selection.cuts}."
+            )
     if not parts or (run.quota is not None and kept < run.quota):
         raise InputError(f"Pythia could not generate {run.process.name}: {log()}")
     return Events.concatenate(parts)

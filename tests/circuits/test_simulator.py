@@ -76,7 +76,9 @@ def test_random_circuits_match_statevector(seed, n_qubits, n_gates, batch):
 
     np.testing.assert_allclose(simulator.states(values), [s.data for s in states], atol=1e-5)
     np.testing.assert_allclose(
-        simulator.probabilities(values, qubits), [s.probabilities(qubits) for s in states], atol=2e-5
+        simulator.probabilities(values, qubits),
+        [s.probabilities(qubits) for s in states],
+        atol=2e-5,
     )
     np.testing.assert_allclose(
         simulator.expectation(values, observables),
@@ -162,7 +164,9 @@ def test_angles_where_the_tangent_diverges_and_huge_ones():
     result = Simulator(circuit).expectation(values, observables)
     result.sum().backward()
     rows, shift = values.detach().numpy(), np.eye(18)[12] * np.pi / 2
-    here, up, down = (exact_expectations(circuit, rows + s, observables) for s in (0, shift, -shift))
+    here, up, down = (
+        exact_expectations(circuit, rows + s, observables) for s in (0, shift, -shift)
+    )
     np.testing.assert_allclose(result.detach(), here, atol=1e-5)
     np.testing.assert_allclose(values.grad[:, 12], (up - down)[:, 0] / 2, atol=1e-5)
 

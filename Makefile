@@ -1,0 +1,49 @@
+PYTHON ?= python3
+VENV ?= .venv
+INSTALL = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test lint benchmark sample constraints
+
+demo: $(VENV)/.core
+	$(VENV)/bin/qrmm compare
+
+test: $(VENV)/.dev
+	$(VENV)/bin/pytest
+
+lint: $(VENV)/.dev
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy qrmm
+	$(VENV)/bin/lint-imports
+
+benchmark: $(VENV)/.benchmarks
+	$(VENV)/bin/python benchmarks/simulator.py
+	$(VENV)/bin/python benchmarks/features.py
+
+# Remakes the bundled events, in about ten minutes on two cores.
+sample: $(VENV)/.dev
+	$(VENV)/bin/qrmm simulate ttbar --events 16000 --seed 1 --out qrmm/data/ttbar.h5
+	$(VENV)/bin/qrmm simulate sh --mass 500 --events 8000 --seed 2 --out qrmm/data/sh500.h5
+	$(VENV)/bin/qrmm simulate sh --mass 1500 --events 8000 --seed 3 --out qrmm/data/sh1500.h5
+	$(VENV)/bin/qrmm simulate hh --mass 500 --events 8000 --seed 4 --out qrmm/data/hh500.h5
+
+# Pins what is installed now. Local tags such as +cpu go, so that the pins hold on any platform.
+constraints: $(VENV)/.dev $(VENV)/.benchmarks
+	$(VENV)/bin/python -m pip freeze --exclude-editable | sed 's/+.*//' > constraints.txt
+
+$(VENV)/bin/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "qrmm needs Python 3.11 or newer. Name one: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.core: pyproject.toml constraints.txt | $(VENV)/bin/python
+	@echo "Installing qrmm in $(VENV). The first time, this takes a few minutes."
+	$(INSTALL) --editable .
+	@touch $@
+
+$(VENV)/.dev: $(VENV)/.core
+	$(INSTALL) --editable '.[dev,simulate]'
+	@touch $@
+
+$(VENV)/.benchmarks: $(VENV)/.core
+	$(INSTALL) --editable '.[benchmarks]'
+	@touch $@

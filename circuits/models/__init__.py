@@ -1,0 +1,1 @@
+"""Quantum models. Each is a scikit-learn estimator that runs on any backend."""

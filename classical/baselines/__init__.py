@@ -1,0 +1,1 @@
+"""Classical models. Each is a scikit-learn estimator."""

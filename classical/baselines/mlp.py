@@ -1,0 +1,59 @@
+"""Fully connected classifiers."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Annotated, Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat
+from torch import nn
+
+from qrmm.learning.estimators import Classifier, estimator
+from qrmm.learning.training import Network, TorchModel
+
+Widths = tuple[Annotated[int, Field(ge=1, le=16_384)], ...]
+_ACTIVATIONS = {"relu": nn.ReLU, "silu": nn.SiLU, "sigmoid": nn.Sigmoid}
+Activation = Literal["relu", "silu", "sigmoid"]
+
+
+def dense_layers(
+    widths: Sequence[int], activation: Activation = "relu", dropout: float = 0.0
+) -> nn.Sequential:
+    """Linear layers between the widths, with nothing after the last."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        if layers:
+            layers += [_ACTIVATIONS[activation](), _Dropout(dropout)]
+        layers.append(nn.Linear(inputs, outputs))
+    return nn.Sequential(*layers)
+
+
+class _Dropout(nn.Dropout):
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        if not (self.training and self.p):
+            return X
+        # On a CPU, torch draws uniform numbers several times faster than Bernoulli ones.
+        return X * torch.rand_like(X).ge_(self.p).div_(1 - self.p)
+
+
+class _Perceptron(Network):
+    def __init__(self, layers: nn.Sequential) -> None:
+        super().__init__()
+        self.layers = layers
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        return self.layers(X)
+
+
+@estimator
+class MLPClassifier(Classifier, TorchModel):
+    """The C46 paper's multilayer perceptron: two hidden layers, ReLU and dropout."""
+
+    hidden: Widths = (128, 64)
+    activation: Activation = "relu"
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+    weight_decay: NonNegativeFloat = 0.01
+
+    def _network(self) -> Network:
+        widths = (len(self.scaler_.columns), *self.hidden, self._n_outputs)
+        return _Perceptron(dense_layers(widths, self.activation, self.dropout))

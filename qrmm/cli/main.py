@@ -1,0 +1,39 @@
+"""The `qrmm` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import qrmm
+from qrmm.cli.compare import compare
+from qrmm.cli.features import features
+from qrmm.cli.simulate import simulate
+from qrmm.core.errors import MissingExtraError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+for command in (simulate, features, compare):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False,
+) -> None:
+    """Quantum and classical models on rapidity-mass matrices of collision events."""
+    if version:
+        typer.echo(f"qrmm {qrmm.__version__}")
+        raise typer.Exit
+
+
+def main() -> None:
+    try:
+        app(prog_name="qrmm")
+    except (ValueError, OSError, MissingExtraError) as error:
+        sys.exit(f"Error: {error}")

@@ -1,0 +1,68 @@
+"""Options that several commands share."""
+
+import re
+import tomllib
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from qrmm.core.errors import InputError
+
+Files = Annotated[list[str], Argument(metavar="FILES...", help="Files or globs of one sample.")]
+Seed = Annotated[int | None, Option(help="The seed of everything random.  [default: 0]")]
+SqrtS = Annotated[float | None, Option(help="√s in GeV, for files that do not store it.")]
+Selection = Annotated[
+    str | None, Option(help="Cuts: default, none, c46-paper, or a TOML file.  [default: default]")
+]
+Kind = Annotated[str | None, Option(help="c46, or rmm for the full matrix.  [default: c46]")]
+Aggregation = Annotated[str | None, Option(help="frobenius or sum.  [default: frobenius]")]
+Slots = Annotated[
+    str | None,
+    Option(help="Objects kept per type: one number, or five (10,10,5,5,5).  [default: 10]"),
+]
+Exclude = Annotated[
+    list[str] | None, Option(help="Cells or zones to leave out, such as m_j_j or m_j1_j2.")
+]
+Extras = Annotated[list[str] | None, Option(help="Extra columns of the events to use as features.")]
+AllowMismatch = Annotated[
+    bool, Option("--allow-mismatch", help="Go on although √s, cuts or the like differ.")
+]
+ModelOptions = Annotated[
+    list[str] | None,
+    Option("--set", metavar="MODEL.OPTION=VALUE", help="Change a model, as in vqc.n_layers=8."),
+]
+
+_LISTS = ("slots", "exclude", "extras")
+
+
+def given(**options: Any) -> dict[str, Any]:
+    """The options that the user set, with comma-separated lists split."""
+    for key in _LISTS:
+        if value := options.get(key):
+            text = value if isinstance(value, str) else ",".join(value)
+            options[key] = re.findall(r"(?:[^,;\s(]|\([^)]*\))+", text)  # m(j1,j2) stays whole
+    return {
+        key: value
+        for key, value in options.items()
+        if value not in (None, []) and value is not False
+    }
+
+
+def model_options(assignments: list[str] | None) -> dict[str, dict[str, Any]]:
+    options: dict[str, dict[str, Any]] = {}
+    for assignment in assignments or ():
+        match = re.fullmatch(r"\s*([\w-]+)\.(\w+)\s*=\s*(.+?)\s*", assignment)
+        if match is None:
+            raise InputError(
+                f"--set takes MODEL.OPTION=VALUE, such as vqc.n_layers=8: got {assignment!r}."
+            )
+        options.setdefault(match[1].lower(), {})[match[2]] = _value(match[3])
+    return options
+
+
+def _value(text: str) -> Any:
+    """A number, boolean or list as TOML reads it. Anything else is text."""
+    try:
+        return tomllib.loads(f"value = {text.lower()}")["value"]
+    except tomllib.TOMLDecodeError:
+        return text

@@ -1,0 +1,55 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from qrmm.cli.output import print_table
+
+
+def simulate(
+    out: Annotated[Path, Option(help="The HDF5 event file to write.")],
+    process: Annotated[
+        str | None, Argument(metavar="[PROCESS]", help="ttbar, wzjets, hh or sh.")
+    ] = None,
+    events: Annotated[
+        int | None,
+        Option(help="Events to keep after cuts [default: 10000], or LHE events to read [all]."),
+    ] = None,
+    mass: Annotated[float | None, Option(help="The resonance's mass in GeV.")] = None,
+    card: Annotated[
+        Path | None, Option(help="A Pythia card: a process, or changes to one.")
+    ] = None,
+    lhe: Annotated[Path | None, Option(help="An LHE file to shower.")] = None,
+    sqrt_s: Annotated[float | None, Option(help="√s in GeV.  [default: 13600]")] = None,
+    selection: Annotated[
+        str | None, Option(help="A preset or TOML file.  [default: the process's own]")
+    ] = None,
+    seed: Annotated[int, Option(help="Use another for each independent sample.")] = 0,
+    jobs: Annotated[int | None, Option(help="Cores to use.  [default: all]")] = None,
+) -> None:
+    """Generate events with Pythia 8 and FastJet."""
+    import qrmm
+    from qrmm.core.files import check_output, find_files
+
+    check_output(out, [path for given in (card, lhe) if given for path in find_files(given)])
+    sample = qrmm.simulate(
+        process,
+        events,
+        mass=mass,
+        card=card,
+        lhe=lhe,
+        sqrt_s=sqrt_s,
+        selection=selection,
+        seed=seed,
+        jobs=jobs,
+        progress=True,
+    )
+    qrmm.write_events(sample, out)
+
+    details = sample.sources[0].details
+    cut_flow, cross_section = details["cut_flow"], details["cross_section_pb"]
+    rows = ((cut, f"{n:,}", f"{n / cut_flow['generated']:.1%}") for cut, n in cut_flow.items())
+    print_table(("Cut flow", "Events", "Share"), rows)
+    kept = sample.weights.sum() / details["sum_of_weights"]
+    echo(f"Cross section: {cross_section:.4g} pb, and {cross_section * kept:.4g} pb after cuts")
+    echo(f"Wrote {len(sample):,} events at √s = {sample.sqrt_s:g} GeV to {out}")

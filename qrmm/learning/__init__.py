@@ -1,0 +1,1 @@
+"""What all models share: scaling, the weight rule, the training loop and saving."""

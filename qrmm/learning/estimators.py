@@ -1,0 +1,226 @@
+"""The scikit-learn side of every model: checks, scaling, provenance and scoring in chunks.
+
+A model is a dataclass whose fields are its parameters. It implements `_fit` on scaled rows and
+`_scorer`, and keeps what it learns in arrays, so that saving needs no pickle.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_type_hints
+
+import numpy as np
+import scipy.special
+from numpy.typing import ArrayLike
+from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array, check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from qrmm.core.errors import InputError
+from qrmm.core.progress import progress_bar
+from qrmm.core.provenance import Provenance, require_match
+from qrmm.core.table import FeatureTable
+from qrmm.learning.data import Rows
+from qrmm.learning.scaling import Scaler, Scaling
+
+Fraction = Annotated[float, Field(gt=0, lt=1)]
+Scorer = Callable[[np.ndarray], np.ndarray]
+
+_MAX_VALIDATION_ROWS = 50_000
+_MAX_CLASSES = 100
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+def estimator(cls: type) -> Any:
+    """Turn annotated fields into the constructor that scikit-learn expects."""
+    return dataclass(cls, kw_only=True, eq=False, repr=False)
+
+
+@estimator
+class Model(BaseEstimator):
+    scaling: Scaling = "log"
+    validation_fraction: Fraction = 0.15
+    random_state: int | np.random.RandomState | None = 0
+    verbose: bool = False
+
+    _needs_validation: ClassVar[bool] = True
+
+    def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
+        raise NotImplementedError
+
+    def _scorer(self) -> Scorer:
+        """A function from scaled rows to their scores."""
+        raise NotImplementedError
+
+    def _keeps_width(self) -> bool:
+        """Whether constant columns become zeros instead of being dropped."""
+        return False
+
+    def _chunk_rows(self) -> int:
+        return int(np.clip(2**20 // self.n_features_in_, 256, 8192))
+
+    def check_parameters(self) -> None:
+        """Check each parameter against its annotation. `fit` does this first."""
+        for name, value in self.get_params(deep=False).items():
+            try:
+                _adapter(type(self), name).validate_python(_plain(value), strict=True)
+            except ValidationError as error:
+                allowed = " or ".join(
+                    dict.fromkeys(e["msg"].removeprefix("Input should be ") for e in error.errors())
+                )
+                raise InputError(
+                    f"{type(self).__name__}: {name} should be {allowed}, got {value!r}."
+                ) from None
+
+    def _train(self, table: object, train: Rows, validation: Rows | None) -> Rows:
+        """Fit the scaler and the model. Returns scaled rows for calibration."""
+        known = isinstance(table, FeatureTable)
+        self.feature_names_ = table.names if isinstance(table, FeatureTable) else None
+        self.provenance_ = table.provenance if known else Provenance()  # type: ignore[attr-defined]
+        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        if validation is None and self._needs_validation:
+            train, validation = train.hold_out(self.validation_fraction, rng)
+        validation = (train if validation is None else validation).at_most(
+            _MAX_VALIDATION_ROWS, rng
+        )
+        self.scaler_ = Scaler.fit(self.scaling, train, rng, keep_width=self._keeps_width())
+        train, validation = (replace(r, X=self._scaled(r.X)) for r in (train, validation))
+        self._fit(train, validation, rng)
+        return validation
+
+    def _scaled(self, X: np.ndarray) -> np.ndarray:
+        step = self._chunk_rows()
+        scaled = np.empty((len(X), len(self.scaler_.columns)), np.float32)
+        for start in range(0, len(X), step):
+            scaled[start : start + step] = self.scaler_.transform(X[start : start + step])
+        return scaled
+
+    def _checked(self, X: Any, fitted_on: object = None) -> np.ndarray:
+        """X as an array, if it is the kind of table that the model was or is being fitted on."""
+        names, provenance = (
+            getattr(self, "feature_names_", None),
+            getattr(self, "provenance_", None),
+        )
+        if fitted_on is not None:
+            names, provenance = (getattr(fitted_on, key, None) for key in ("names", "provenance"))
+        if isinstance(X, FeatureTable) and names is not None and provenance is not None:
+            require_match({"The model's training events": provenance, "these": X.provenance})
+            require_same_columns(names, X.names)
+        return validate_data(self, _values(X), reset=False, dtype=[np.float64, np.float32])
+
+    def _scores(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "scaler_")
+        X = self._checked(X)
+        return self._in_chunks(X, self.scaler_.transform)
+
+    def _in_chunks(self, X: np.ndarray, prepare: Scorer = np.asarray) -> np.ndarray:
+        scorer, step, parts = self._scorer(), self._chunk_rows(), []
+        with progress_bar("scoring", len(X), "events", show=self.verbose) as bar:
+            for start in range(0, len(X), step):
+                parts.append(scorer(prepare(X[start : start + step])))
+                bar.update(len(parts[-1]))
+        return np.concatenate(parts, dtype=np.float64)
+
+
+@estimator
+class Classifier(ClassifierMixin, Model):
+    """Scores are log-odds: one per event for two classes, else one per event and class."""
+
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        y_val: ArrayLike | None = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """Validation events steer early stopping and tuning. By default, some are held out."""
+        self.check_parameters()
+        values, y = validate_data(self, _values(X), y, dtype=[np.float64, np.float32])
+        check_classification_targets(y)
+        weights = _weights(sample_weight, len(values))
+        self.classes_ = np.unique(np.asarray(y)[weights != 0])
+        if len(self.classes_) < 2:
+            raise InputError(
+                f"Training needs two classes, but y has one class: {self.classes_[0]}."
+            )
+        if len(self.classes_) > _MAX_CLASSES:
+            raise InputError(f"y has {len(self.classes_)} classes; the limit is {_MAX_CLASSES}.")
+        validation = None
+        if (X_val is None) != (y_val is None):
+            raise InputError("X_val and y_val go together.")
+        if X_val is not None:
+            held = self._checked(X_val, fitted_on=X)
+            validation = self._rows(held, y_val, _weights(sample_weight_val, len(held)))
+        self._train(X, self._rows(values, y, weights), validation)
+        return self
+
+    def _rows(self, X: np.ndarray, y: Any, weights: np.ndarray) -> Rows:
+        y = np.asarray(y)
+        if y.shape != (len(X),) or not np.array_equal(np.unique(y[weights != 0]), self.classes_):
+            raise InputError(f"y_val needs one label per row, and the classes {self.classes_}.")
+        return Rows.for_training(X, np.searchsorted(self.classes_, y), weights)
+
+    @property
+    def _n_outputs(self) -> int:
+        return 1 if len(self.classes_) == 2 else len(self.classes_)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Higher means more like the second class or, with more classes, like that column's."""
+        scores = self._scores(X)
+        return scores.reshape(len(scores)) if self._n_outputs == 1 else scores
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Probabilities for classes that are equally common."""
+        scores = self.decision_function(X)
+        if scores.ndim == 1:
+            return scipy.special.expit(np.stack([-scores, scores], axis=1))
+        return scipy.special.softmax(scores, axis=1)
+
+    def predict(self, X: Any) -> np.ndarray:
+        scores = self.decision_function(X)
+        return self.classes_[
+            (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
+        ]
+
+
+def require_same_columns(expected: tuple[str, ...], found: tuple[str, ...]) -> None:
+    if expected != found:
+        odd = [
+            name
+            for name in dict.fromkeys(expected + found)
+            if (name in expected) != (name in found)
+        ]
+        detail = f"only one has {', '.join(odd[:5])}" if odd else "their order differs"
+        raise InputError(f"The features do not match the model's: {detail}.")
+
+
+def _values(X: Any) -> Any:
+    return X.values if isinstance(X, FeatureTable) else X
+
+
+def _weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (n_rows,):
+        raise InputError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
+    if not weights.any():
+        raise InputError("All sample weights are zero.")
+    return weights
+
+
+@cache
+def _adapter(model: type, name: str) -> TypeAdapter:
+    hint = get_type_hints(model, include_extras=True).get(name, Any)
+    return TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, list | tuple | np.ndarray):
+        return tuple(map(_plain, value))
+    return value.item() if isinstance(value, np.generic) else value

@@ -1,0 +1,144 @@
+"""The one torch training loop."""
+
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import nn
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
+
+from qrmm.core.errors import InputError
+from qrmm.core.progress import progress_bar
+from qrmm.learning.data import Rows
+from qrmm.learning.estimators import Model, Scorer, estimator
+
+# An epoch draws as many rows as there are, within these limits.
+_MIN_STEPS_PER_EPOCH = 10
+_MAX_ROWS_PER_EPOCH = 200_000
+_MIN_IMPROVEMENT = 1e-3  # relative; smaller gains are kept, but do not renew the patience
+
+
+class Network(nn.Module):
+    """Maps scaled rows to scores. The default loss takes those as class log-odds."""
+
+    def losses(self, X: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        logits = self(X)
+        if logits.shape[1] == 1:
+            return nn.functional.softplus(logits[:, 0] * (1 - 2 * y))
+        return nn.functional.cross_entropy(logits, y, reduction="none")
+
+
+@estimator
+class TorchModel(Model):
+    """Trained by AdamW on rows drawn in proportion to their weights.
+
+    After each epoch a running average of the weights is scored on the validation rows. Training
+    stops after `patience` epochs without a gain, and the best average is kept.
+    """
+
+    learning_rate: PositiveFloat = 3e-3
+    weight_decay: NonNegativeFloat = 0.0
+    batch_size: Annotated[int, Field(ge=1, le=65_536)] = 256
+    max_epochs: NonNegativeInt = 200
+    patience: PositiveInt = 8
+    device: str = "cpu"
+
+    def _network(self) -> Network:
+        """A new network, with its initial weights drawn from torch's generator."""
+        raise NotImplementedError
+
+    def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
+        device = self._device()
+        with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
+            torch.manual_seed(int(rng.integers(2**31)))
+            network = self._network().to(device)
+            self._initialise(network, train)
+            self.validation_losses_ = self._descend(network, train, validation, rng)
+        self.weights_ = {k: v.numpy(force=True).copy() for k, v in network.state_dict().items()}
+
+    def _initialise(self, network: Network, train: Rows) -> None:
+        """Adjust a new network to the data before the first step."""
+
+    def network(self) -> Network:
+        """The fitted torch module. It takes scaled rows: `model.scaler_.transform(X)`."""
+        with torch.random.fork_rng([]):
+            network = self._network()
+        network.load_state_dict({k: torch.tensor(v) for k, v in self.weights_.items()})
+        return network.to(self._device()).eval()
+
+    def _scorer(self) -> Scorer:
+        device = self._device()
+        # In single precision a score would depend a little on the other events in its batch.
+        dtype = torch.float64 if device.type == "cpu" else torch.float32
+        network = self.network().to(dtype)
+
+        @torch.no_grad()
+        def score(X: np.ndarray) -> np.ndarray:
+            return network(torch.from_numpy(X).to(device, dtype)).numpy(force=True)
+
+        return score
+
+    def _device(self) -> torch.device:
+        try:
+            return torch.empty(0, device=self.device).device
+        except (RuntimeError, AssertionError, ImportError) as error:
+            reason = str(error).splitlines()[0]
+            raise InputError(f"torch cannot use the device {self.device!r}: {reason}") from error
+
+    def _descend(
+        self, network: Network, train: Rows, validation: Rows, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Train in place. Returns the validation loss at the start and after each epoch."""
+        parameters = list(network.parameters())
+        current = parameters_to_vector(parameters).detach()
+        vector_to_parameters(current, parameters)  # they are now views of `current`
+        average, best = current.clone(), current.clone()
+        optimiser = torch.optim.AdamW(
+            parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True
+        )
+        X, y = (torch.from_numpy(array).to(current.device) for array in (train.X, train.y))
+        batch_size = min(self.batch_size, len(train))
+        steps = max(_MIN_STEPS_PER_EPOCH, min(len(train), _MAX_ROWS_PER_EPOCH) // batch_size)
+
+        history = [self._mean_loss(network, validation)]
+        to_beat, last_gain = history[0], 0
+        label = f"training {type(self).__name__}"
+        with progress_bar(label, self.max_epochs * steps, "steps", show=self.verbose) as bar:
+            for epoch in range(1, self.max_epochs + 1):
+                network.train()
+                order = torch.from_numpy(train.draw(steps * batch_size, rng)).to(current.device)
+                for batch in order.split(batch_size):
+                    network.losses(X.index_select(0, batch), y[batch]).mean().backward()
+                    optimiser.step()
+                    for parameter in parameters:
+                        parameter.grad = None
+                    average.lerp_(current, 1 / min(steps, 1 + epoch * steps // 4))
+                    bar.update()
+
+                latest = current.clone()
+                current.copy_(average)
+                history.append(self._mean_loss(network, validation))
+                current.copy_(latest)
+                bar.set_postfix_str(f"validation loss {history[-1]:.4f}", refresh=False)
+                if history[-1] <= min(history):
+                    best.copy_(average)
+                if history[-1] < to_beat - _MIN_IMPROVEMENT * abs(to_beat):
+                    to_beat, last_gain = history[-1], epoch
+                elif epoch - last_gain >= self.patience:
+                    break
+        current.copy_(best)
+        return np.array(history)
+
+    @torch.no_grad()
+    def _mean_loss(self, network: Network, rows: Rows) -> float:
+        network.eval()
+        device, step = next(network.parameters()).device, self._chunk_rows()
+        X, y = (torch.from_numpy(array).split(step) for array in (rows.X, rows.y))
+        losses = [network.losses(a.to(device), b.to(device)) for a, b in zip(X, y, strict=True)]
+        loss = float(np.average(torch.cat(losses).numpy(force=True), weights=rows.weights))
+        if not np.isfinite(loss):
+            raise InputError(
+                f"{type(self).__name__}'s loss is not finite. Lower learning_rate or set a scaling."
+            )
+        return loss

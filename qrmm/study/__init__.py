@@ -1,0 +1,1 @@
+"""Comparisons: samples, splits, metrics and running the models."""
