@@ -92,6 +92,28 @@ def amplitude_angles(X: torch.Tensor) -> torch.Tensor:
     return tree_angles(with_reference(X))
 
 
+def fixed_offsets(encoding: Encoding, *, own_map: bool) -> np.ndarray:
+    """The angles of an average event.
+
+    Around zero, an RZ would do nothing. At right angles, the rotations move the state in
+    orthogonal directions or in the very same one, and a little scatter separates the latter.
+    """
+    size = encoding.circuit.num_parameters
+    if own_map or encoding.wiring is None:
+        return np.zeros(size)
+    rng = np.random.default_rng(0)
+    return rng.choice([-math.pi / 2, math.pi / 2], size) + rng.normal(0, 0.3, size)
+
+
+def fixed_angles(
+    X: torch.Tensor, scale: float, wiring: np.ndarray | None, offsets: np.ndarray
+) -> torch.Tensor:
+    """The circuit's values where nothing in the encoding is trained."""
+    if wiring is None:
+        return amplitude_angles(X * scale)
+    return torch.addmm(X.new_tensor(offsets), bounded(X), X.new_tensor(wiring), alpha=scale)
+
+
 def _grouped_angles(request: EncodingRequest, group_of_feature: np.ndarray) -> Encoding:
     sizes = np.bincount(group_of_feature)
     qubits = np.ones(len(sizes), int)

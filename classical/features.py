@@ -90,8 +90,13 @@ def iter_features(
     features: Features | None = None,
     sqrt_s: float | None = None,
     selection: SelectionLike | None = None,
+    *,
+    stored_as_is: bool = False,
 ) -> Iterator[FeatureTable]:
-    """Like `read_features`, in chunks of bounded size."""
+    """Like `read_features`, in chunks of bounded size.
+
+    A stored table must match `features`, unless `stored_as_is` leaves that check to the caller.
+    """
     files = find_files(paths)
     stored = [path for path in files if hdf5.kind_of(path) == FEATURES.kind]
     if not stored:
@@ -102,7 +107,7 @@ def iter_features(
         raise InputError(f"{stored[0]} is a feature table, so event files cannot join its sample.")
     else:
         requested = Provenance(sqrt_s=sqrt_s)
-        if features is not None:
+        if features is not None and not stored_as_is:
             requested = features.describe(requested)
         yield from _stored_tables(stored, requested, selection)
 

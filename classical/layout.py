@@ -21,6 +21,23 @@ C46_NAMES: tuple[str, ...] = (
     *(f"{quantity}_{pair}" for quantity in ("h", "m") for pair in _PAIRS),
 )
 
+_SECTORS = {
+    "MET": "energy",
+    "ET": "energy",
+    "T": "energy",
+    "L": "rapidity",
+    "h": "rapidity",
+    "m": "mass",
+}
+
+
+def sectors(names: Iterable[str]) -> tuple[str, ...]:
+    """The physical sector of each zone or cell. Extra columns form one of their own."""
+    return tuple(_SECTORS.get(name.partition("_")[0], "extra") for name in names)
+
+
+C46_SECTORS = sectors(C46_NAMES)
+
 Slots = int | Sequence[int]
 Names = str | Iterable[str]
 

@@ -4,7 +4,12 @@ import torch
 
 from qrmm.circuits.backends.base import Backend, Cost
 from qrmm.circuits.requests import Expectations, Overlaps, Probabilities, Request, once_per_circuit
-from qrmm.circuits.simulator.api import Simulator
+from qrmm.circuits.simulator.api import MAX_RESULT_BYTES, Simulator
+from qrmm.core.errors import InputError
+
+_STATE_BYTES = 2**28
+_BLOCK_ROWS = 256
+_DOUBLE_PRECISION_WORK = 2**25
 
 simulator_for = once_per_circuit(Simulator)
 
@@ -26,6 +31,34 @@ class ExactBackend(Backend):
             return simulator.expectation(request.values, request.observables)
         if isinstance(request, Probabilities):
             return simulator.probabilities(request.values, request.qubits)
-        states = simulator.states(request.values)
-        others = states if request.others is None else simulator.states(request.others)
-        return (states.conj() @ others.T).abs().square()
+        return _overlaps(simulator, request.values, request.others)
+
+
+def _overlaps(
+    simulator: Simulator, values: torch.Tensor, others: torch.Tensor | None
+) -> torch.Tensor:
+    """The states once, then matrix products, in blocks that bound the memory."""
+    symmetric = others is None
+    others = values if others is None else others
+    if len(values) * len(others) > MAX_RESULT_BYTES // 8:
+        raise InputError(f"A {len(values):,} × {len(others):,} kernel matrix is too large to hold.")
+    # Where it costs nothing, double precision keeps an entry independent of the other rows.
+    small = len(values) * len(others) << simulator.n_qubits <= _DOUBLE_PRECISION_WORK
+    dtype = torch.complex128 if small else torch.complex64
+    result = torch.empty(len(values), len(others), dtype=dtype.to_real(), device=values.device)
+    width = max(16, _STATE_BYTES >> 3 + simulator.n_qubits)
+    height = min(width, _BLOCK_ROWS)
+    for left in range(0, len(others), width):
+        columns = simulator.states(others[left : left + width]).to(dtype)
+        right = left + len(columns)
+        for top in range(0, right if symmetric else len(values), height):
+            if symmetric and top >= left:
+                rows, first = columns[top - left : top - left + height], top
+            else:
+                rows, first = simulator.states(values[top : top + height]).to(dtype), left
+            products = rows @ columns[first - left :].mH
+            block = torch.addcmul(products.real.square(), products.imag, products.imag)
+            result[top : top + len(rows), first:right] = block
+            if symmetric:
+                result[first:right, top : top + len(rows)] = block.T
+    return result

@@ -1,17 +1,50 @@
-"""What the quantum models share: an encoding and a backend."""
+"""What the quantum models share: an encoding, requests to a backend, and exports."""
 
-from typing import Annotated, Any
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
+import torch
 from pydantic import Field, PositiveInt
-from qiskit import QuantumCircuit
+from qiskit import QuantumCircuit, qasm3
+from qiskit.quantum_info import SparsePauliOp
+from sklearn.utils.validation import check_is_fitted
 
+from qrmm.circuits import exports
+from qrmm.circuits.backends.base import Backend
+from qrmm.circuits.backends.config import resolve_backend
 from qrmm.circuits.encodings import ENCODINGS, Encoding, EncodingRequest
+from qrmm.circuits.requests import Request
 from qrmm.circuits.simulator.walk import MAX_QUBITS
 from qrmm.core.errors import InputError, choose
-from qrmm.learning.estimators import Model, estimator
+from qrmm.learning.estimators import Model, Scorer, estimator
+from qrmm.learning.training import Network
 
 Layers = Annotated[int, Field(ge=1, le=500)]
+
+
+class Stages(NamedTuple):
+    """A fitted model's work before and after the backend's."""
+
+    request: Callable[[torch.Tensor], Request]  # from scaled rows
+    scores: Callable[[torch.Tensor], torch.Tensor]  # from the backend's result
+
+
+class CircuitNetwork(Network):
+    """A network with a circuit in the middle."""
+
+    def __init__(self, circuit: QuantumCircuit, backend: Backend) -> None:
+        super().__init__()
+        self.circuit, self.backend = circuit, backend
+
+    def request(self, X: torch.Tensor) -> Request:
+        raise NotImplementedError
+
+    def scores(self, result: torch.Tensor) -> torch.Tensor:
+        raise NotImplementedError
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        return self.scores(self.backend.run(self.request(X)))
 
 
 @estimator
@@ -25,6 +58,14 @@ class CircuitModel(Model):
     feature_groups: tuple[str, ...] | None = None
     entangle: bool = True
     backend: Any = "simulator"
+
+    def _stages(self) -> Stages:
+        network = self.network().to("cpu", torch.float64)  # type: ignore[attr-defined]
+        return Stages(network.request, network.scores)
+
+    def observables(self) -> Sequence[SparsePauliOp]:
+        """What the exports measure. For the VQC and the autoencoder, these give the scores."""
+        raise NotImplementedError
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -53,3 +94,52 @@ class CircuitModel(Model):
             n_features, self.n_qubits, n_layers, self.entangle, self.features_per_angle, groups
         )
         return choose("encoding", self.encoding, ENCODINGS)(request)
+
+    def _scorer(self) -> Scorer:
+        stages, backend = self._stages(), resolve_backend(self.backend)
+
+        @torch.no_grad()
+        def score(X: np.ndarray) -> np.ndarray:
+            return stages.scores(backend.run(stages.request(torch.from_numpy(X).double()))).numpy()
+
+        return score
+
+    @torch.no_grad()
+    def request(self, X: Any) -> Request:
+        """What a backend has to run to score these events."""
+        check_is_fitted(self, "scaler_")
+        return self._stages().request(torch.from_numpy(self._scaled(self._checked(X))).double())
+
+    @torch.no_grad()
+    def scores_from(self, result: torch.Tensor) -> np.ndarray:
+        """The scores for a backend's answer to `request`."""
+        scores = self._stages().scores(result.double()).numpy()
+        return scores.squeeze(1) if scores.shape[1:] == (1,) else scores
+
+    def circuit_values(self, X: Any) -> np.ndarray:
+        """Each event's values for the parameters of `to_qiskit()` and the other exports."""
+        return self.request(X).values.numpy()
+
+    def to_qiskit(self, event: Any = None) -> QuantumCircuit:
+        """The circuit with free parameters or, given one event's features, bound to it."""
+        check_is_fitted(self, "circuit_")
+        circuit = exports.with_plain_names(self.circuit_)  # type: ignore[attr-defined]
+        if event is None:
+            return circuit
+        return circuit.assign_parameters(self.circuit_values(np.reshape(event, (1, -1)))[0])
+
+    def to_qasm3(self, event: Any = None) -> str:
+        return qasm3.dumps(self.to_qiskit(event))
+
+    def to_estimator_qnn(self, **options: Any) -> Any:
+        """An `EstimatorQNN`, exact by default, whose inputs are `circuit_values(X)`."""
+        return exports.estimator_qnn(self.to_qiskit(), self.observables(), **options)
+
+    def to_pennylane(self, device: Any = "default.qubit", **options: Any) -> Any:
+        """A QNode from `circuit_values(X)` to the expectation of each observable."""
+        return exports.pennylane_qnode(self.to_qiskit(), self.observables(), device, **options)
+
+    def draw(self, output: str = "text", **options: Any) -> Any:
+        """The circuit, by Qiskit's `draw`."""
+        check_is_fitted(self, "circuit_")
+        return self.circuit_.draw(output, **options)  # type: ignore[attr-defined]

@@ -3,15 +3,21 @@
 import math
 import os
 
+_AN = _XN = _RD = _REACH = 0
+_INITIAL_READOUT = 4.0
+
 import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import nn
 
 from qrmm.circuits.encodings import amplitude_angles, bounded
-from qrmm.circuits.layers import in_sequence, layered_circuit
-from qrmm.circuits.models.base import CircuitModel, Layers
-from qrmm.circuits.torch_layer import CircuitLayer
+from qrmm.circuits.layers import in_sequence, layered_circuit, z_strings
+from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
+from qrmm.circuits.requests import Expectations, Request
+from qrmm.circuits.backends.config import resolve_backend
+from collections.abc import Sequence
+from qiskit.quantum_info import SparsePauliOp
 from qrmm.learning.data import Rows
 from qrmm.learning.estimators import Classifier, estimator
 from qrmm.learning.training import Network, TorchModel
@@ -32,10 +38,11 @@ class _LinearAngles(nn.Module):
         inputs = np.maximum(wiring.sum(axis=0), 1)
         self.register_buffer("wiring", torch.tensor(wiring / np.sqrt(inputs) * _SCALE_UNIT))
         self.scale = nn.Parameter(torch.randn(wiring.shape) * _INITIAL_SCALE / _SCALE_UNIT)
-        self.bias = nn.Parameter(torch.randn(wiring.shape[1]) * _INITIAL_SPREAD)
+        self.register_buffer("start", torch.randn(wiring.shape[1]) * _INITIAL_SPREAD)
+        self.bias = nn.Parameter(torch.zeros(wiring.shape[1]))
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
-        return torch.addmm(self.bias, bounded(X), self.scale * self.wiring)
+        return torch.addmm(self.start + self.bias, bounded(X), self.scale * self.wiring)
 
 
 class _AmplitudeAngles(nn.Module):
@@ -56,14 +63,26 @@ class _AmplitudeAngles(nn.Module):
         return torch.cat([encoded, self.bias.expand(len(X), -1)], dim=1)
 
 
-class _CircuitClassifier(Network):
-    def __init__(self, angles: nn.Module, circuit: CircuitLayer, n_outputs: int) -> None:
-        super().__init__()
-        self.angles, self.circuit = angles, circuit
-        self.readout = nn.Linear(len(circuit.observables), n_outputs)
+class _CircuitClassifier(CircuitNetwork):
+    def __init__(self, model: "VariationalClassifier", angles: nn.Module) -> None:
+        super().__init__(model.circuit_, resolve_backend(model.backend))
+        self.angles = angles
+        self.readout = nn.Linear(len(z_strings(self.circuit.num_qubits, _REACH)), model._n_outputs)
+        with torch.no_grad():
+            self.readout.weight *= _INITIAL_READOUT / _READOUT_GAIN
+            self.readout.bias.zero_()
 
-    def forward(self, X: torch.Tensor) -> torch.Tensor:
-        return self.readout(self.circuit(self.angles(X))) * _READOUT_GAIN
+    def request(self, X: torch.Tensor) -> Request:
+        if self.training and _XN:
+            X = X + _XN * torch.randn_like(X)
+        angles = self.angles(X)
+        if self.training and _AN:
+            angles = angles + _AN * torch.randn_like(angles)
+        return Expectations(self.circuit, angles, z_strings(self.circuit.num_qubits, _REACH))
+
+    def scores(self, result: torch.Tensor) -> torch.Tensor:
+        result = nn.functional.dropout(result, _RD, self.training)
+        return self.readout(result) * _READOUT_GAIN
 
 
 @estimator
@@ -103,5 +122,11 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
             angles = _AmplitudeAngles(len(self.scaler_.columns), n_trained, self.hybrid)
         else:
             angles = _LinearAngles(self.wiring_)
-        layer = CircuitLayer(self.circuit_, backend=self.backend)
-        return _CircuitClassifier(angles, layer, self._n_outputs)
+        return _CircuitClassifier(self, angles)
+
+    def observables(self) -> Sequence[SparsePauliOp]:
+        """For each score, the readout's weighted sum of Z operators plus its bias."""
+        n_qubits = self.circuit_.num_qubits
+        labels = [*(z.paulis[0].to_label() for z in z_strings(n_qubits, _REACH)), "I" * n_qubits]
+        rows = np.c_[self.weights_["readout.weight"], self.weights_["readout.bias"]]
+        return [SparsePauliOp(labels, row * _READOUT_GAIN) for row in rows]

@@ -5,10 +5,11 @@ from itertools import pairwise
 from typing import Annotated, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import nn
 
 from qrmm.learning.estimators import Classifier, estimator
+from qrmm.learning.scaling import Scaling
 from qrmm.learning.training import Network, TorchModel
 
 Widths = tuple[Annotated[int, Field(ge=1, le=16_384)], ...]
@@ -47,12 +48,17 @@ class _Perceptron(Network):
 
 @estimator
 class MLPClassifier(Classifier, TorchModel):
-    """The C46 paper's multilayer perceptron: two hidden layers, ReLU and dropout."""
+    """The C46 paper's multilayer perceptron: two hidden layers and dropout.
 
+    The paper has `activation="relu"` and `scaling="standard"`. The defaults here score higher.
+    """
+
+    scaling: Scaling = "quantile"
     hidden: Widths = (128, 64)
-    activation: Activation = "relu"
-    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
-    weight_decay: NonNegativeFloat = 0.01
+    activation: Activation = "silu"
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    learning_rate: PositiveFloat = 0.01
+    weight_decay: NonNegativeFloat = 0.1
 
     def _network(self) -> Network:
         widths = (len(self.scaler_.columns), *self.hidden, self._n_outputs)

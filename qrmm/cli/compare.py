@@ -8,12 +8,8 @@ from qrmm.cli.output import log, print_table
 
 
 def compare(
-    background: Annotated[
-        list[str] | None, Option(metavar="[NAME=]GLOB", help="Background files. Quote a glob.")
-    ] = None,
-    signal: Annotated[
-        list[str] | None, Option(metavar="[NAME=]GLOB", help="One signal. Repeat it for more.")
-    ] = None,
+    background: options.Background = None,
+    signal: options.Signal = None,
     models: Annotated[list[str] | None, Option(help="[default: vqc,mlp,bdt]")] = None,
     out: Annotated[Path | None, Option(help="The run's folder.  [default: a new qrmm-run]")] = None,
     assignments: options.ModelOptions = None,
@@ -28,22 +24,22 @@ def compare(
     allow_mismatch: options.AllowMismatch = False,
 ) -> None:
     """Train and test models on the same events. Without samples, use the bundled ones."""
-    settings = options.given(
-        **{k: v for k, v in locals().items() if k not in ("out", "assignments")}
-    )
+    settings = options.given(locals(), "out", "assignments")
 
     from qrmm.report import run
+    from qrmm.report.page import remark
 
     folder = run.run_folder(out)
     done = run.compare(out=folder, log=log, options=options.model_options(assignments), **settings)
     print_table(
-        ("Signal", "Model", "Backend", "AUC", "95% interval", "Fit time"),
+        ("Signal", "Model", "Backend", "AUC", "95% interval", "Fit time", ""),
         (
             (
                 *(result[key] for key in ("signal", "model", "backend")),
                 f"{result['auc']:.4f}",
                 f"{result['auc_low']:.4f} – {result['auc_high']:.4f}",
                 f"{result['fit_seconds']:.1f} s",
+                remark(result["details"]),
             )
             for result in done["results"]
         ),

@@ -18,7 +18,7 @@ def features(
     sqrt_s: options.SqrtS = None,
 ) -> None:
     """Compute C46 or the full matrix for each event."""
-    settings = options.given(**{k: v for k, v in locals().items() if k not in ("files", "out")})
+    settings = options.given(locals(), "files", "out")
 
     from qrmm.classical.features import iter_features
     from qrmm.core.files import check_output, find_files

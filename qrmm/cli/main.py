@@ -9,6 +9,7 @@ import qrmm
 from qrmm.cli.compare import compare
 from qrmm.cli.features import features
 from qrmm.cli.simulate import simulate
+from qrmm.cli.models import score, train
 from qrmm.core.errors import MissingExtraError
 
 app = typer.Typer(
@@ -18,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (simulate, features, compare):
+for command in (simulate, features, compare, train, score):
     app.command()(command)
 
 

@@ -2,6 +2,8 @@
 
 import re
 import tomllib
+from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -9,6 +11,7 @@ from typer import Argument, Option
 from qrmm.core.errors import InputError
 
 Files = Annotated[list[str], Argument(metavar="FILES...", help="Files or globs of one sample.")]
+ModelFile = Annotated[Path, Argument(help="A file from `qrmm train` or `qrmm compare`.")]
 Seed = Annotated[int | None, Option(help="The seed of everything random.  [default: 0]")]
 SqrtS = Annotated[float | None, Option(help="√s in GeV, for files that do not store it.")]
 Selection = Annotated[
@@ -27,6 +30,12 @@ Extras = Annotated[list[str] | None, Option(help="Extra columns of the events to
 AllowMismatch = Annotated[
     bool, Option("--allow-mismatch", help="Go on although √s, cuts or the like differ.")
 ]
+Background = Annotated[
+    list[str] | None, Option(metavar="[NAME=]GLOB", help="Background files. Quote a glob.")
+]
+Signal = Annotated[
+    list[str] | None, Option(metavar="[NAME=]GLOB", help="One signal. Repeat it for more.")
+]
 ModelOptions = Annotated[
     list[str] | None,
     Option("--set", metavar="MODEL.OPTION=VALUE", help="Change a model, as in vqc.n_layers=8."),
@@ -35,8 +44,9 @@ ModelOptions = Annotated[
 _LISTS = ("slots", "exclude", "extras")
 
 
-def given(**options: Any) -> dict[str, Any]:
+def given(arguments: Mapping[str, Any], *but: str) -> dict[str, Any]:
     """The options that the user set, with comma-separated lists split."""
+    options = {key: value for key, value in arguments.items() if key not in but}
     for key in _LISTS:
         if value := options.get(key):
             text = value if isinstance(value, str) else ",".join(value)
@@ -48,15 +58,15 @@ def given(**options: Any) -> dict[str, Any]:
     }
 
 
-def model_options(assignments: list[str] | None) -> dict[str, dict[str, Any]]:
+def model_options(assignments: list[str] | None, only_model: str = "") -> dict[str, dict[str, Any]]:
     options: dict[str, dict[str, Any]] = {}
     for assignment in assignments or ():
-        match = re.fullmatch(r"\s*([\w-]+)\.(\w+)\s*=\s*(.+?)\s*", assignment)
-        if match is None:
+        match = re.fullmatch(r"\s*(?:([\w-]+)\.)?(\w+)\s*=\s*(.+?)\s*", assignment)
+        if match is None or not (match[1] or only_model):
             raise InputError(
                 f"--set takes MODEL.OPTION=VALUE, such as vqc.n_layers=8: got {assignment!r}."
             )
-        options.setdefault(match[1].lower(), {})[match[2]] = _value(match[3])
+        options.setdefault((match[1] or only_model).lower(), {})[match[2]] = _value(match[3])
     return options
 
 

@@ -14,6 +14,7 @@ from qrmm.core.files import PathLike, atomic_path
 from qrmm.core.provenance import Provenance, Source, merge_sources
 
 FEATURES = hdf5.Format("features", 1)
+SCORES = hdf5.Format("scores", 1)
 CHUNK_BYTES = 2**24
 _ROW_FIELDS = ("values", "weights", "ids")
 
@@ -82,8 +83,10 @@ def write_table(
     sources: tuple[Source, ...] = ()
     with kind.create(path) as file:
         for chunk in chunks:
-            for name in _ROW_FIELDS:
-                hdf5.append(file, name, getattr(chunk, name))
+            single = kind is not FEATURES and len(chunk.names) == 1
+            hdf5.append(file, kind.kind, chunk.values[:, 0] if single else chunk.values)
+            hdf5.append(file, "weights", chunk.weights)
+            hdf5.append(file, "ids", chunk.ids)
             sources = merge_sources([sources, chunk.sources])
         header = {
             "names": chunk.names,
@@ -123,5 +126,8 @@ def iter_table(path: Path, kind: hdf5.Format = FEATURES) -> Iterator[FeatureTabl
         sources = tuple(Source(**source) for source in header["sources"])
         step = max(1, CHUNK_BYTES // (4 * len(names)))
         for start in range(0, max(1, len(file["weights"])), step):
-            values, weights, ids = (file[name][start : start + step] for name in _ROW_FIELDS)
+            values, weights, ids = (
+                file[name][start : start + step] for name in (kind.kind, "weights", "ids")
+            )
+            values = values.reshape(len(ids), len(names))
             yield FeatureTable(values, names, weights, ids, provenance, sources)

@@ -13,7 +13,7 @@ import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -30,6 +30,7 @@ Scorer = Callable[[np.ndarray], np.ndarray]
 
 _MAX_VALIDATION_ROWS = 50_000
 _MAX_CLASSES = 100
+_THRESHOLD_ROWS = 4000
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -41,6 +42,7 @@ def estimator(cls: type) -> Any:
 @estimator
 class Model(BaseEstimator):
     scaling: Scaling = "log"
+    whiten: bool = False
     validation_fraction: Fraction = 0.15
     random_state: int | np.random.RandomState | None = 0
     verbose: bool = False
@@ -75,20 +77,21 @@ class Model(BaseEstimator):
                 ) from None
 
     def _train(self, table: object, train: Rows, validation: Rows | None) -> Rows:
-        """Fit the scaler and the model. Returns scaled rows for calibration."""
-        known = isinstance(table, FeatureTable)
+        """Fit the scaler and the model. Returns the scaled training rows."""
         self.feature_names_ = table.names if isinstance(table, FeatureTable) else None
-        self.provenance_ = table.provenance if known else Provenance()  # type: ignore[attr-defined]
+        self.provenance_ = table.provenance if isinstance(table, FeatureTable) else Provenance()
         rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
         if validation is None and self._needs_validation:
             train, validation = train.hold_out(self.validation_fraction, rng)
         validation = (train if validation is None else validation).at_most(
             _MAX_VALIDATION_ROWS, rng
         )
-        self.scaler_ = Scaler.fit(self.scaling, train, rng, keep_width=self._keeps_width())
+        self.scaler_ = Scaler.fit(
+            self.scaling, train, rng, whiten=self.whiten, keep_width=self._keeps_width()
+        )
         train, validation = (replace(r, X=self._scaled(r.X)) for r in (train, validation))
         self._fit(train, validation, rng)
-        return validation
+        return train
 
     def _scaled(self, X: np.ndarray) -> np.ndarray:
         step = self._chunk_rows()
@@ -186,6 +189,55 @@ class Classifier(ClassifierMixin, Model):
         return self.classes_[
             (scores > 0).astype(int) if scores.ndim == 1 else scores.argmax(axis=1)
         ]
+
+
+@estimator
+class Detector(OutlierMixin, Model):
+    """Fitted on background alone. `predict` flags `false_alarm_rate` of the background."""
+
+    false_alarm_rate: Fraction = 0.05
+
+    def fit(
+        self,
+        X: Any,
+        y: object = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        X_val: Any = None,
+        sample_weight_val: ArrayLike | None = None,
+    ) -> Self:
+        """`y` is ignored, as in scikit-learn: every row counts as background."""
+
+        def rows(values: np.ndarray, weights: ArrayLike | None) -> Rows:
+            labels = np.zeros(len(values), np.int64)
+            return Rows.for_training(values, labels, _weights(weights, len(values)))
+
+        self.check_parameters()
+        values = validate_data(self, _values(X), dtype=[np.float64, np.float32])
+        held = None if X_val is None else rows(self._checked(X_val, X), sample_weight_val)
+        train = self._train(X, rows(values, sample_weight), held)
+        train = train.at_most(_THRESHOLD_ROWS, np.random.default_rng(0))
+        scores, level = self._in_chunks(train.X).ravel(), 1 - self.false_alarm_rate
+        cut = np.quantile(scores, level, weights=train.weights, method="inverted_cdf")
+        # Just past that event, so that rounding cannot flag it.
+        self.offset_ = -cut - 1e-4 * (abs(cut - np.median(scores)) + 1e-6)
+        return self
+
+    def anomaly_score(self, X: Any) -> np.ndarray:
+        """Higher is more anomalous."""
+        return self._scores(X).ravel()
+
+    def score_samples(self, X: Any) -> np.ndarray:
+        """Higher is more ordinary, as scikit-learn has it."""
+        return -self.anomaly_score(X)
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        """Negative for the events that `predict` flags."""
+        return self.score_samples(X) - self.offset_
+
+    def predict(self, X: Any) -> np.ndarray:
+        """-1 for an anomaly, else 1."""
+        return np.where(self.decision_function(X) < 0, -1, 1)
 
 
 def require_same_columns(expected: tuple[str, ...], found: tuple[str, ...]) -> None:

@@ -1,72 +1,108 @@
 """Scalers for sparse, heavy-tailed features. Every model can use every one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from qrmm.learning.data import Rows
 
-Scaling = Literal["log", "standard", "none"]
+Scaling = Literal["quantile", "log", "standard", "none"]
 
 _FIT_ROWS = 200_000
 _FIT_VALUES = 2**25
 # Of a rare feature's typical value. Without it, a lone photon would lie tens of deviations out.
 _DEVIATION_FLOOR = 0.3
-_LIMIT = 1e6  # in deviations; keeps squares of absurd inputs finite
+_LEVELS = np.linspace(0.01, 0.99, 33)
+_GAP = 0.5  # between zero and the lowest rank
+_LOG_SHARE = 0.6  # keeps events beyond the last quantile in order
+_RIDGE = 1e-3  # of the mean variance; keeps whitening finite
+_LIMIT = 1e6  # in deviations; keeps the squares of absurd inputs finite
 
 
 @dataclass(frozen=True, eq=False)
 class Scaler:
     """Maps x to (f(x) - center) / deviation, and masks columns that were constant in training.
 
-    For "log", f(x) = sign(x) log(1 + |x| / median of the non-zero |x|); otherwise f(x) = x.
+    For "log", f(x) = sign(x) log(1 + |x| / median of the non-zero |x|). "quantile" adds to that the
+    rank of x among the non-zero values, which spreads out narrow peaks, and a gap if zeros occur.
+    Whitening then removes the correlations, keeping each column as near to itself as it can.
     """
 
+    kind: Scaling
     varying: np.ndarray  # a mask over the input columns
     columns: np.ndarray  # those that are kept
-    medians: np.ndarray | None
+    medians: np.ndarray
+    quantiles: np.ndarray  # (columns, levels)
+    gaps: np.ndarray
     center: np.ndarray
     deviation: np.ndarray
+    whitening: np.ndarray | None = None
 
     @classmethod
     def fit(
-        cls, kind: Scaling, rows: Rows, rng: np.random.Generator, *, keep_width: bool = False
+        cls, kind: Scaling, rows: Rows, rng: np.random.Generator, *, whiten: bool, keep_width: bool
     ) -> "Scaler":
         varying = rows.X.min(axis=0) < rows.X.max(axis=0)
         columns = np.flatnonzero(varying | keep_width | (not varying.any()))
-        if kind == "none":
-            return cls(varying, columns, None, np.zeros(len(columns)), np.ones(len(columns)))
+        zeros = np.zeros(len(columns))
+        scaler = cls(kind, varying, columns, zeros + 1, zeros[:, None], zeros, zeros, zeros + 1)
+        if kind == "none" and not whiten:
+            return scaler
         rows = rows.at_most(min(_FIT_ROWS, _FIT_VALUES // len(columns)), rng)
         X, weights = rows.X[:, columns], rows.weights / rows.weights.sum()
-        medians = None
-        if kind == "log":
-            medians = np.array([_median_of_non_zero(column, weights) for column in X.T])
-            X = _signed_log(X, medians)
-        center = weights @ X
-        squares = (X - center) ** 2
+        if kind in ("log", "quantile"):
+            scaler = replace(scaler, medians=_non_zero_quantiles(np.abs(X), weights, [0.5])[:, 0])
+        if kind == "quantile":
+            scaler = replace(
+                scaler,
+                quantiles=_non_zero_quantiles(X, weights, _LEVELS),
+                gaps=_GAP * (X == 0).any(axis=0),
+            )
+
+        shaped = scaler._shape(X)
+        center = weights @ shaped
+        squares = (shaped - center) ** 2
         deviation = np.sqrt(weights @ squares)
-        if kind == "log":
+        if kind in ("log", "quantile"):
             filled = X != 0
             spread = np.sqrt(weights @ (squares * filled) / np.maximum(weights @ filled, 1e-300))
             deviation = np.maximum(deviation, _DEVIATION_FLOOR * spread)
-        return cls(varying, columns, medians, center, np.where(deviation > 0, deviation, 1.0))
+        scaler = replace(scaler, center=center, deviation=np.where(deviation > 0, deviation, 1.0))
+        if whiten:
+            scaled = (shaped - center) / scaler.deviation
+            variances, axes = np.linalg.eigh(scaled.T * weights @ scaled)
+            variances = variances.clip(0) + _RIDGE * (variances.mean() or 1)
+            scaler = replace(scaler, whitening=axes / np.sqrt(variances) @ axes.T)
+        return scaler
 
     def transform(self, X: np.ndarray) -> np.ndarray:
-        X = X[:, self.columns]
-        if self.medians is not None:
-            X = _signed_log(X, self.medians)
-        scaled = (X - self.center) * (self.varying[self.columns] / self.deviation)
-        limit = _LIMIT if self.center.any() else np.finfo(np.float32).max
+        factor = self.varying[self.columns] / self.deviation
+        scaled = (self._shape(X[:, self.columns]) - self.center) * factor
+        if self.whitening is not None:
+            scaled = scaled @ self.whitening
+        limit = np.finfo(np.float32).max if self.kind == "none" else _LIMIT
         return np.ascontiguousarray(scaled.clip(-limit, limit, out=scaled), np.float32)
 
+    def _shape(self, X: np.ndarray) -> np.ndarray:
+        if self.kind in ("none", "standard"):
+            return X
+        logs = np.copysign(np.log1p(np.abs(X) / self.medians), X)
+        if self.kind == "log":
+            return logs
+        shaped = _LOG_SHARE * logs + self.gaps * np.sign(X)
+        for column, quantiles in enumerate(self.quantiles):
+            shaped[:, column] += np.interp(X[:, column], quantiles, _LEVELS)
+        return shaped
 
-def _signed_log(X: np.ndarray, medians: np.ndarray) -> np.ndarray:
-    return np.copysign(np.log1p(np.abs(X) / medians), X)
 
-
-def _median_of_non_zero(column: np.ndarray, weights: np.ndarray) -> float:
-    filled = column != 0
-    if not filled.any():
-        return 1.0
-    return np.quantile(np.abs(column[filled]), 0.5, weights=weights[filled], method="inverted_cdf")
+def _non_zero_quantiles(
+    X: np.ndarray, weights: np.ndarray, levels: np.ndarray | list
+) -> np.ndarray:
+    quantiles = np.ones((X.shape[1], len(levels)))
+    for position, column in enumerate(X.T):
+        if (filled := column != 0).any():
+            quantiles[position] = np.quantile(
+                column[filled], levels, weights=weights[filled], method="inverted_cdf"
+            )
+    return quantiles

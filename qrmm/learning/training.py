@@ -16,17 +16,22 @@ from qrmm.learning.estimators import Model, Scorer, estimator
 # An epoch draws as many rows as there are, within these limits.
 _MIN_STEPS_PER_EPOCH = 10
 _MAX_ROWS_PER_EPOCH = 200_000
+_AVERAGED_SHARE = 0.15  # the running average of the weights spans this much of the training
 _MIN_IMPROVEMENT = 1e-3  # relative; smaller gains are kept, but do not renew the patience
+
+
+def cross_entropies(logits: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    """Per event. A single column holds the log-odds of class 1."""
+    if logits.shape[1] == 1:
+        return nn.functional.softplus(logits[:, 0] * (1 - 2 * y))
+    return nn.functional.cross_entropy(logits, y, reduction="none")
 
 
 class Network(nn.Module):
     """Maps scaled rows to scores. The default loss takes those as class log-odds."""
 
     def losses(self, X: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-        logits = self(X)
-        if logits.shape[1] == 1:
-            return nn.functional.softplus(logits[:, 0] * (1 - 2 * y))
-        return nn.functional.cross_entropy(logits, y, reduction="none")
+        return cross_entropies(self(X), y)
 
 
 @estimator
@@ -53,12 +58,8 @@ class TorchModel(Model):
         with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
             torch.manual_seed(int(rng.integers(2**31)))
             network = self._network().to(device)
-            self._initialise(network, train)
             self.validation_losses_ = self._descend(network, train, validation, rng)
         self.weights_ = {k: v.numpy(force=True).copy() for k, v in network.state_dict().items()}
-
-    def _initialise(self, network: Network, train: Rows) -> None:
-        """Adjust a new network to the data before the first step."""
 
     def network(self) -> Network:
         """The fitted torch module. It takes scaled rows: `model.scaler_.transform(X)`."""
@@ -113,7 +114,7 @@ class TorchModel(Model):
                     optimiser.step()
                     for parameter in parameters:
                         parameter.grad = None
-                    average.lerp_(current, 1 / min(steps, 1 + epoch * steps // 4))
+                    average.lerp_(current, 1 / (1 + epoch * steps * _AVERAGED_SHARE))
                     bar.update()
 
                 latest = current.clone()

@@ -8,6 +8,13 @@ import jinja2
 from qrmm.report.plots import data_uri, roc_figure
 
 
+def remark(details: Mapping[str, float]) -> str:
+    """What a reader should know about one fit."""
+    if "loss_floor" in details:
+        return "loss {loss:.4g}, floor {loss_floor:.4g}".format(**details)
+    return ""
+
+
 def render(run: Mapping[str, Any]) -> str:
     """The page for the content of a results.json."""
     by_signal: dict[str, list[Any]] = {}
@@ -19,4 +26,4 @@ def render(run: Mapping[str, Any]) -> str:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    return templates.get_template("report.html").render(run=run, plots=plots)
+    return templates.get_template("report.html").render(run=run, plots=plots, remark=remark)

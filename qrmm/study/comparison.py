@@ -6,12 +6,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from sklearn.base import clone, is_classifier
+
 import qrmm
 from qrmm.learning.saving import save
 from qrmm.study.dataset import Dataset
 from qrmm.study.description import Study
 from qrmm.study.metrics import Bootstrap, Pair, roc_curve
-from qrmm.study.models import MODELS, build_model
+from qrmm.study.models import MODELS
+from qrmm.study.training import fit_details, new_model, signal_scores
 from qrmm.study.samples import Sample
 
 RESULTS_VERSION = 1
@@ -21,41 +24,43 @@ Log = Callable[[str], None]
 def run_study(study: Study, folder: Path, log: Log | None = None) -> dict[str, Any]:
     """Returns the content of results.json. The models and the split go into `folder`."""
     dataset = Dataset.load(study)
-    for name in study.models:
-        _new_model(study, name, verbose=False)
+    models = {name: new_model(study, name, dataset.background.table) for name in study.models}
     results = []
+    fitted: dict[tuple[str, Sample | None], tuple[Any, dict[str, Any]]] = {}
     for position, signal in enumerate(dataset.signals, start=1):
         tests = [dataset.part(sample, "test") for sample in (dataset.background, signal)]
         weights = Pair(*(table.weights for table in tests))
         bootstrap = Bootstrap(weights, study.seed)
-        for name in study.models:
-            model = _new_model(study, name, verbose=log is not None)
-            seconds = fit(model, dataset, signal)
-            scores = Pair(*(model.decision_function(table.values) for table in tests))
-            auc = bootstrap.auc(scores)
-            file = (
-                f"models/{name}-{position}-{re.sub(r'[^A-Za-z0-9]+', '_', signal.name)[:40]}.qrmm"
-            )
-            save(model, folder / file)
+        for name, template in models.items():
+            # A detector is fitted once, and no signal is in reach when it is.
+            seen = signal if is_classifier(template) else None
+            if (name, seen) not in fitted:
+                model = clone(template).set_params(verbose=log is not None)
+                label = f"-{position}-{re.sub(r'[^A-Za-z0-9]+', '_', signal.name)[:40]}"
+                file = f"models/{name}{label if seen else ''}.qrmm"
+                record = {"fit_seconds": fit(model, dataset, seen), "model_file": file}
+                save(model, folder / file)
+                fitted[name, seen] = model, record
+            model, record = fitted[name, seen]
+            scores = Pair(*(signal_scores(model, table.values) for table in tests))
+            auc, roc = bootstrap.auc(scores), roc_curve(scores, weights)
             results.append(
                 {
                     "model": name,
                     "signal": signal.name,
                     "backend": "simulator" if MODELS[name].quantum else "classical",
                     "settings": dict(study.options.get(name, {})),
+                    "task": "supervised" if seen else "background only",
                     "auc": auc.value,
                     "auc_low": auc.low,
                     "auc_high": auc.high,
-                    "fit_seconds": seconds,
-                    "model_file": file,
-                    "roc": {
-                        k: v.round(7).tolist()
-                        for k, v in roc_curve(scores, weights)._asdict().items()
-                    },
+                    **record,
+                    "details": fit_details(model),
+                    "roc": {key: v.round(7).tolist() for key, v in roc._asdict().items()},
                 }
             )
             if log:
-                log(f"{signal.name}: {name} has AUC {auc.value:.4f}, fitted in {seconds:.1f} s")
+                log(f"{signal.name}: {name} has AUC {auc.value:.4f}")
     dataset.write_split(folder / "split.h5")
     return {
         "qrmm_version": qrmm.__version__,
@@ -67,13 +72,10 @@ def run_study(study: Study, folder: Path, log: Log | None = None) -> dict[str, A
     }
 
 
-def _new_model(study: Study, name: str, verbose: bool) -> Any:
-    return build_model(name, study.options.get(name, {}), random_state=study.seed, verbose=verbose)
-
-
-def fit(model: Any, dataset: Dataset, signal: Sample) -> float:
+def fit(model: Any, dataset: Dataset, signal: Sample | None) -> float:
     """Fit on the training events, steered by the validation events. Returns the seconds taken."""
     (train, y), (held, y_val) = (dataset.labelled(signal, p) for p in ("train", "validation"))
+    labels = {"y_val": y_val} if signal else {}
     start = time.perf_counter()
-    model.fit(train, y, train.weights, X_val=held, y_val=y_val, sample_weight_val=held.weights)
+    model.fit(train, y, train.weights, X_val=held, sample_weight_val=held.weights, **labels)
     return time.perf_counter() - start

@@ -1,5 +1,6 @@
 """A study's samples, read, checked and split once for all models."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,10 +10,34 @@ from qrmm.classical.features import read_features
 from qrmm.core import hdf5
 from qrmm.core.files import PathLike
 from qrmm.core.table import FeatureTable
-from qrmm.study.description import BUNDLED_BACKGROUND, BUNDLED_SIGNALS, Study
+from qrmm.study.description import BUNDLED_BACKGROUND, BUNDLED_SIGNALS, Study, Training
 from qrmm.study.samples import PARTS, Sample, check_comparable, name_samples
 
 SPLIT = hdf5.Format("split", 1)
+
+
+def read_samples(
+    inputs: Training, backgrounds: Sequence[str], signals: Sequence[str]
+) -> tuple[Sample, tuple[Sample, ...], list[str]]:
+    """The background as one sample, the signals, and the mismatches that were allowed."""
+
+    def read(name: str, patterns: list[str]) -> Sample:
+        return Sample(name, read_features(patterns, inputs.recipe, inputs.sqrt_s, inputs.selection))
+
+    named = name_samples(backgrounds)
+    background = read(" + ".join(named), [pattern for group in named.values() for pattern in group])
+    found = tuple(read(*item) for item in name_samples(signals).items())
+    return (
+        background,
+        found,
+        check_comparable(background, found, allow_mismatch=inputs.allow_mismatch),
+    )
+
+
+def join(tables: Sequence[FeatureTable]) -> tuple[FeatureTable, np.ndarray]:
+    """One table, and for each row the position of the table that it came from."""
+    labels = np.repeat(np.arange(len(tables)), list(map(len, tables)))
+    return FeatureTable.concatenate(tables), labels
 
 
 @dataclass(frozen=True)
@@ -24,17 +49,9 @@ class Dataset:
 
     @classmethod
     def load(cls, study: Study) -> "Dataset":
-        def read(name: str, patterns: list[str]) -> Sample:
-            return Sample(
-                name, read_features(patterns, study.recipe, study.sqrt_s, study.selection)
-            )
-
-        backgrounds = name_samples(study.background or BUNDLED_BACKGROUND)
-        background = read(" + ".join(backgrounds), [p for ps in backgrounds.values() for p in ps])
-        signals = tuple(
-            read(*item) for item in name_samples(study.signal or BUNDLED_SIGNALS).items()
+        background, signals, warnings = read_samples(
+            study, study.background or BUNDLED_BACKGROUND, study.signal or BUNDLED_SIGNALS
         )
-        warnings = check_comparable(background, signals, allow_mismatch=study.allow_mismatch)
         parts = {
             sample: sample.split(study.validation_fraction, study.test_fraction, study.seed)
             for sample in (background, *signals)
@@ -44,10 +61,10 @@ class Dataset:
     def part(self, sample: Sample, name: str) -> FeatureTable:
         return sample.table[self.parts[sample] == PARTS.index(name)]
 
-    def labelled(self, signal: Sample, name: str) -> tuple[FeatureTable, np.ndarray]:
+    def labelled(self, signal: Sample | None, name: str) -> tuple[FeatureTable, np.ndarray]:
         """Background and signal events of one part, and their labels: 1 for signal."""
-        tables = [self.part(sample, name) for sample in (self.background, signal)]
-        return FeatureTable.concatenate(tables), np.repeat([0, 1], list(map(len, tables)))
+        tables = [self.part(sample, name) for sample in (self.background, signal) if sample]
+        return join(tables)
 
     def describe(self) -> list[dict[str, Any]]:
         return [

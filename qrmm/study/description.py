@@ -58,7 +58,7 @@ class Inputs(Settings):
         return Features(**given) if given else None
 
 
-class Study(Inputs):
+class Training(Inputs):
     background: Samples = ()
     signal: Samples = ()
     models: Annotated[tuple[str, ...], BeforeValidator(_model_names), Field(min_length=1)] = (
@@ -68,9 +68,18 @@ class Study(Inputs):
     )
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by model
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    allow_mismatch: bool = False
+
+    @model_validator(mode="after")
+    def _check_options(self) -> Self:
+        for name in self.options.keys() - set(self.models):
+            raise ValueError(f"There are options for {name!r}, which is not among the models.")
+        return self
+
+
+class Study(Training):
     validation_fraction: Share = 0.15
     test_fraction: Share = 0.25
-    allow_mismatch: bool = False
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -80,6 +89,4 @@ class Study(Inputs):
             )
         if self.validation_fraction + self.test_fraction >= 1:
             raise ValueError("validation_fraction and test_fraction leave no events to train on.")
-        for name in self.options.keys() - set(self.models):
-            raise ValueError(f"There are options for {name!r}, which is not among the models.")
         return self

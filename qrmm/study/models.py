@@ -19,10 +19,50 @@ class ModelSpec:
     preset: Mapping[str, Any] = field(default_factory=dict)
 
 
+def _quantum(estimator: str, description: str, **preset: Any) -> ModelSpec:
+    return ModelSpec(estimator, description, True, preset)
+
+
+def _classical(estimator: str, description: str, **preset: Any) -> ModelSpec:
+    return ModelSpec(estimator, description, False, preset)
+
+
 MODELS = {
-    "vqc": ModelSpec("VariationalClassifier", "variational classifier", quantum=True),
-    "mlp": ModelSpec("MLPClassifier", "multilayer perceptron"),
-    "bdt": ModelSpec("BoostedTreesClassifier", "boosted trees"),
+    "vqc": _quantum("VariationalClassifier", "variational classifier"),
+    "qsvm": _quantum("QuantumKernelClassifier", "fidelity-kernel SVM"),
+    "pqk": _quantum("QuantumKernelClassifier", "projected-kernel SVM", kernel="projected"),
+    "mlp": _classical("MLPClassifier", "multilayer perceptron"),
+    "bdt": _classical("BoostedTreesClassifier", "boosted trees"),
+    "svm": _classical("SVMClassifier", "RBF SVM"),
+    "linear": _classical("LinearClassifier", "logistic regression"),
+    "qae": _quantum("QuantumAutoencoder", "quantum autoencoder"),
+    "qocsvm": _quantum("QuantumOneClassSVM", "quantum one-class SVM"),
+    "ae": _classical("Autoencoder", "autoencoder"),
+    "vae": _classical("VariationalAutoencoder", "variational autoencoder"),
+    "iforest": _classical("IsolationForest", "Isolation Forest"),
+    "ocsvm": _classical("OneClassSVM", "RBF one-class SVM"),
+    "mahalanobis": _classical("MahalanobisDetector", "Mahalanobis distance"),
+    "vqc-amplitude": _quantum(
+        "VariationalClassifier", "amplitude-encoded VQC", encoding="amplitude"
+    ),
+    "vqc-sectors": _quantum("VariationalClassifier", "VQC with C46's sectors", encoding="sectors"),
+    "vqc-hybrid": _quantum("VariationalClassifier", "VQC behind a dense layer", hybrid=True),
+    "mlp-paper": _classical(
+        "MLPClassifier", "the C46 paper's perceptron", activation="relu", scaling="standard"
+    ),
+    "vae-paper": _classical(
+        "VariationalAutoencoder", "the C46 paper's VAE", scaling="standard", whiten=False
+    ),
+    "mlp-wide": _classical(
+        "MLPClassifier",
+        "the RMM classification paper's network",
+        hidden=(200,),
+        activation="sigmoid",
+        dropout=0.0,
+        weight_decay=0.0,
+        scaling="none",
+        patience=20,
+    ),
 }
 
 

@@ -84,6 +84,10 @@ def name_samples(arguments: Iterable[str]) -> dict[str, list[str]]:
     return samples
 
 
+def sample_files(arguments: Iterable[str]) -> list[Path]:
+    return [path for group in name_samples(arguments).values() for path in find_files(group)]
+
+
 def _name_and_pattern(argument: str) -> tuple[str | None, str]:
     # The name ends at the first "=" that a file follows, as both can hold one: m=500=m=500.root
     if not _matches_files(argument):

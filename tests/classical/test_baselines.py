@@ -1,6 +1,13 @@
 import numpy as np
 import pytest
-from sklearn.ensemble import HistGradientBoostingClassifier
+import torch
+from scipy.stats import spearmanr
+from sklearn.covariance import EmpiricalCovariance
+from sklearn.ensemble import HistGradientBoostingClassifier, IsolationForest
+from sklearn.metrics import roc_auc_score
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import GridSearchCV
+from sklearn.svm import SVC, OneClassSVM
 
 import qrmm
 
@@ -19,3 +26,64 @@ def test_packed_trees_score_as_scikit_learn_does(n_classes, monkeypatch):
     X = (rng.normal(size=(3000, 5)) + y[:, None]).astype(np.float32)
     model = qrmm.BoostedTreesClassifier(max_trees=10).fit(X, y)
     np.testing.assert_allclose(model.predict_proba(X), boosters[0].predict_proba(X), atol=1e-7)
+
+
+def blobs(n, seed=0):
+    rng = np.random.default_rng(seed)
+    y = np.arange(n) % 2
+    X = rng.normal(size=(n, 4)) * (1 + y[:, None]) + [3, 0, 0, 0] * rng.normal(size=(n, 1))
+    return X.astype(np.float32), y
+
+
+def test_the_svm_solves_the_squared_hinge_problem():
+    (X, y), (test, _) = blobs(200), blobs(300, 1)
+    model = qrmm.SVMClassifier(bandwidth=0.4, C=2.0, scaling="none").fit(X, y, X_val=X, y_val=y)
+    # That problem is a hard-margin machine with 1 / 2C added to the kernel's diagonal.
+    kernel = rbf_kernel(X, gamma=0.16) + np.eye(200) / 4
+    exact = SVC(kernel="precomputed", C=1e6).fit(kernel, y)
+    expected = exact.decision_function(rbf_kernel(test, X, gamma=0.16))
+    assert np.corrcoef(model.decision_function(test), expected)[0, 1] > 0.9999
+
+
+def test_few_landmarks_do_as_well_as_a_grid_search_over_exact_machines():
+    (X, y), (test, truth) = blobs(1500), blobs(5000, 1)
+    search = GridSearchCV(SVC(), {"C": [0.3, 3], "gamma": [0.02, 0.2]}, cv=2, scoring="roc_auc")
+    theirs, ours = (
+        roc_auc_score(truth, model.fit(X, y).decision_function(test))
+        for model in (search, qrmm.SVMClassifier(n_landmarks=150))
+    )
+    assert ours > theirs - 0.005
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "agreement"),
+    [
+        (qrmm.IsolationForest(), IsolationForest(n_estimators=300, random_state=0), 0.98),
+        (qrmm.OneClassSVM(bandwidth=0.2), OneClassSVM(gamma=0.04, nu=0.1), 0.9),
+    ],
+)
+def test_detectors_rank_events_as_scikit_learn_does(ours, theirs, agreement):
+    X, test = blobs(1000)[0], blobs(500, 1)[0] * 2
+    found = ours.set_params(scaling="none", whiten=False).fit(X).score_samples(test)
+    expected = theirs.fit(X).score_samples(test)
+    assert spearmanr(found, expected).statistic > agreement
+    assert np.mean(ours.predict(X) == -1) == pytest.approx(0.05, abs=0.002)
+    if isinstance(theirs, IsolationForest):
+        np.testing.assert_allclose(found, expected, atol=0.05)
+
+
+def test_the_mahalanobis_distance():
+    X = blobs(500)[0]
+    found = qrmm.MahalanobisDetector(scaling="standard").fit(X).anomaly_score(X)
+    np.testing.assert_allclose(found**2, EmpiricalCovariance().fit(X).mahalanobis(X), rtol=3e-3)
+
+
+def test_the_autoencoder_has_the_papers_shape_and_score():
+    X = np.random.default_rng(0).exponential(size=(300, 46))
+    model = qrmm.Autoencoder(max_epochs=2).fit(X, X_val=X[:50])
+    network = model.network()
+    widths = [layer.out_features for layer in network.modules() if hasattr(layer, "out_features")]
+    assert widths == [64, 32, 16, 32, 64, 46]
+    standardised = torch.tensor((X - X.mean(0)) / X.std(0), dtype=torch.float32)
+    errors = (network.decoder(network.encoder(standardised)) - standardised).square().mean(1)
+    np.testing.assert_allclose(model.anomaly_score(X), errors.detach(), rtol=1e-4)

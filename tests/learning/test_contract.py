@@ -26,12 +26,14 @@ SMALL = {
     "n_landmarks": 100,
 }
 
+NAMES = [name for name in MODELS if name != "vqc-sectors"]  # that one needs labelled features
+
 
 def small(name):
     return build_model(name, {}, **SMALL)
 
 
-@pytest.fixture(params=MODELS)
+@pytest.fixture(params=NAMES)
 def model(request):
     return small(request.param)
 
@@ -99,7 +101,7 @@ def test_a_saved_model_gives_the_same_scores_and_checks_its_input(model, tmp_pat
             scores(loaded, other)
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if is_classifier(small(name))])
+@pytest.mark.parametrize("name", [name for name in NAMES if is_classifier(small(name))])
 def test_classifiers_take_three_named_classes_but_not_one(name, tmp_path):
     rng = np.random.default_rng(0)
     y = np.array(["qcd", "top", "higgs"]).repeat([500, 100, 100])

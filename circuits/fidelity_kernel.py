@@ -1,0 +1,40 @@
+"""The fidelity kernel in qiskit-machine-learning's interface."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from qiskit import QuantumCircuit
+from qiskit_machine_learning.kernels import BaseKernel
+
+from qrmm.circuits.backends.config import resolve_backend
+from qrmm.circuits.requests import Overlaps
+from qrmm.core.errors import InputError
+
+
+class FidelityKernel(BaseKernel):
+    """K(x, y) = |⟨ψ(x)|ψ(y)⟩|², for `QSVC` and the like. Rows hold the map's parameters."""
+
+    def __init__(
+        self, *, feature_map: QuantumCircuit, enforce_psd: bool = True, backend: Any = "simulator"
+    ) -> None:
+        if not isinstance(feature_map, QuantumCircuit):
+            raise InputError(f"feature_map must be a QuantumCircuit, got {feature_map!r}.")
+        super().__init__(feature_map=feature_map.copy(), enforce_psd=enforce_psd)
+        self._backend = resolve_backend(backend)
+
+    def evaluate(
+        self, x_vec: ArrayLike | None = None, y_vec: ArrayLike | None = None, **named: Any
+    ) -> np.ndarray:
+        """The matrix between the rows of X and Y or, without Y, among those of X."""
+        X, Y = named.pop("X", x_vec), named.pop("Y", y_vec)
+        if named or X is None:
+            raise TypeError("evaluate takes X and, optionally, Y.")
+        values = _rows(X)
+        others = None if Y is None or torch.equal(_rows(Y), values) else _rows(Y)
+        return self._backend.run(Overlaps(self.feature_map, values, others)).numpy().astype(float)
+
+
+def _rows(values: ArrayLike) -> torch.Tensor:
+    return torch.from_numpy(np.array(values, float, ndmin=2))

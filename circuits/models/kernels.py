@@ -1,0 +1,92 @@
+"""Fidelity and projected quantum kernels, as classifiers and as a one-class SVM."""
+
+import copy
+from collections.abc import Sequence
+from typing import Literal, Self
+
+import numpy as np
+import torch
+from pydantic import PositiveFloat
+from qiskit.quantum_info import SparsePauliOp
+
+from qrmm.circuits.backends.config import resolve_backend
+from qrmm.circuits.encodings import fixed_angles, fixed_offsets
+from qrmm.circuits.layers import single_qubit_paulis
+from qrmm.circuits.models.base import CircuitModel, Stages
+from qrmm.circuits.requests import Expectations, Overlaps, Request
+from qrmm.learning.data import Rows
+from qrmm.learning.estimators import Fraction, estimator
+from qrmm.learning.kernel_machines import KernelClassifier, KernelDetector, KernelMachine
+from qrmm.learning.scaling import Scaling
+
+
+@estimator
+class _QuantumKernel(CircuitModel, KernelMachine):
+    """The fidelity kernel is |⟨ψ(x)|ψ(y)⟩|², with the features times `bandwidth` in the circuit.
+
+    The projected kernel is Gaussian in each qubit's ⟨X⟩, ⟨Y⟩ and ⟨Z⟩. Its circuit takes the
+    features times `input_scale`, and it needs three circuits per event however many landmarks.
+    """
+
+    kernel: Literal["fidelity", "projected"] = "fidelity"
+    input_scale: PositiveFloat = 0.1
+
+    def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
+        encoding = self._encoding(self.n_layers, train.X.shape[1])
+        self.circuit_, self.wiring_ = encoding.circuit, encoding.wiring
+        self.offsets_ = fixed_offsets(encoding, own_map=not isinstance(self.encoding, str))
+        self._running_on = resolve_backend(self.backend)
+        try:
+            super()._fit(train, validation, rng)
+        finally:
+            del self._running_on
+
+    def observables(self) -> Sequence[SparsePauliOp]:
+        return single_qubit_paulis(self.circuit_.num_qubits, "XYZ")
+
+    def _exact_twin(self) -> Self:
+        twin = copy.copy(self)
+        twin._running_on = resolve_backend("simulator")
+        return twin
+
+    def _angles(self, X: torch.Tensor, scale: float) -> torch.Tensor:
+        return fixed_angles(X.double(), scale, self.wiring_, self.offsets_)
+
+    def _projection(self, X: torch.Tensor) -> Request:
+        return Expectations(self.circuit_, self._angles(X, self.input_scale), self.observables())
+
+    def _overlaps(self, A: torch.Tensor, B: torch.Tensor | None, bandwidth: float) -> Request:
+        others = None if B is None else self._angles(B, bandwidth)
+        return Overlaps(self.circuit_, self._angles(A, bandwidth), others)
+
+    def _points(self, X: np.ndarray) -> torch.Tensor:
+        rows = torch.from_numpy(X)
+        return rows if self.kernel == "fidelity" else self._running_on.run(self._projection(rows))
+
+    def _kernel(self, A: torch.Tensor, B: torch.Tensor | None, bandwidth: float) -> torch.Tensor:
+        if self.kernel == "projected":
+            return super()._kernel(A, B, bandwidth)
+        return self._running_on.run(self._overlaps(A, B, bandwidth))
+
+    def _stages(self) -> Stages:
+        landmarks, bandwidth = torch.tensor(self.landmarks_), self.bandwidth_
+        if self.kernel == "fidelity":
+            return Stages(lambda X: self._overlaps(X, landmarks, bandwidth), self._margins)
+        return Stages(
+            self._projection, lambda P: self._margins(self._kernel(P, landmarks, bandwidth))
+        )
+
+
+@estimator
+class QuantumKernelClassifier(_QuantumKernel, KernelClassifier):
+    """A support vector classifier on a fidelity or projected quantum kernel."""
+
+    scaling: Scaling = "quantile"
+
+
+@estimator
+class QuantumOneClassSVM(_QuantumKernel, KernelDetector):
+    """A one-class support vector machine on a fidelity or projected quantum kernel."""
+
+    whiten: bool = True
+    similarity: Fraction = 0.5  # at a narrower kernel, angles would wrap

@@ -1,0 +1,62 @@
+"""The C46 paper's autoencoder and variational autoencoder."""
+
+import torch
+from pydantic import NonNegativeFloat, PositiveInt
+
+from qrmm.classical.baselines.mlp import Activation, Widths, dense_layers
+from qrmm.learning.estimators import Detector, estimator
+from qrmm.learning.scaling import Scaling
+from qrmm.learning.training import Network, TorchModel
+
+
+class _Reconstructor(Network):
+    """Returns each event's mean squared error. A `beta` makes it variational."""
+
+    def __init__(self, widths: list[int], activation: Activation, beta: float | None) -> None:
+        super().__init__()
+        self.beta = beta
+        outputs = widths[-1] * (1 if beta is None else 2)  # the mean, and the log-variance
+        self.encoder = dense_layers([*widths[:-1], outputs], activation)
+        self.decoder = dense_layers(widths[::-1], activation)
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        mean = self.encoder(X) if self.beta is None else self.encoder(X).chunk(2, dim=1)[0]
+        return self._error(X, mean)
+
+    def losses(self, X: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+        if self.beta is None:
+            return self(X)
+        mean, log_variance = self.encoder(X).chunk(2, dim=1)
+        log_variance = log_variance.clamp(-20, 10)
+        latent = mean + torch.randn_like(mean) * (log_variance / 2).exp()
+        divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum(1) / 2
+        return self._error(X, latent) + divergence * (self.beta / X.shape[1])
+
+    def _error(self, X: torch.Tensor, latent: torch.Tensor) -> torch.Tensor:
+        return (self.decoder(latent) - X).square().mean(1)
+
+
+@estimator
+class Autoencoder(Detector, TorchModel):
+    """d-64-32-16-32-64-d. The score is the mean squared reconstruction error."""
+
+    scaling: Scaling = "standard"
+    hidden: Widths = (64, 32)
+    latent: PositiveInt = 16
+    activation: Activation = "relu"
+
+    def _network(self) -> Network:
+        widths = [len(self.scaler_.columns), *self.hidden, self.latent]
+        return _Reconstructor(widths, self.activation, getattr(self, "beta", None))
+
+
+@estimator
+class VariationalAutoencoder(Autoencoder):
+    """Trained on the summed squared error plus `beta` times the KL divergence.
+
+    The score is the mean squared error at the latent mean, so it holds no sampling noise.
+    """
+
+    scaling: Scaling = "log"
+    whiten: bool = True
+    beta: NonNegativeFloat = 1.0

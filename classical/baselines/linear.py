@@ -1,0 +1,39 @@
+"""Logistic regression and the Mahalanobis distance."""
+
+import numpy as np
+from pydantic import PositiveFloat
+from sklearn.linear_model import LogisticRegression
+
+from qrmm.learning.data import Rows
+from qrmm.learning.estimators import Classifier, Detector, Scorer, estimator
+
+
+@estimator
+class LinearClassifier(Classifier):
+    """scikit-learn's logistic regression on the scaled features."""
+
+    C: PositiveFloat = 1.0
+
+    _needs_validation = False
+
+    def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
+        fitted = LogisticRegression(C=self.C, max_iter=2000).fit(train.X, train.y, train.weights)
+        self.coefficients_, self.intercept_ = fitted.coef_.T.astype(float), fitted.intercept_
+
+    def _scorer(self) -> Scorer:
+        return lambda X: X @ self.coefficients_ + self.intercept_
+
+
+@estimator
+class MahalanobisDetector(Detector):
+    """The distance from the background's mean, in units of its covariance."""
+
+    whiten: bool = True
+
+    _needs_validation = False
+
+    def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
+        """The whitening scaler is the whole model."""
+
+    def _scorer(self) -> Scorer:
+        return lambda X: np.linalg.norm(X.astype(float), axis=1)

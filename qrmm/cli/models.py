@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option, echo
+
+from qrmm.cli import options
+
+
+def train(
+    model: Annotated[str, Argument(help="A model's name, such as vqc, qae or bdt.")],
+    out: Annotated[Path, Option(help="The model file to write.")],
+    background: options.Background = None,
+    signal: options.Signal = None,
+    assignments: options.ModelOptions = None,
+    features: options.Kind = None,
+    aggregation: options.Aggregation = None,
+    slots: options.Slots = None,
+    exclude: options.Exclude = None,
+    extras: options.Extras = None,
+    selection: options.Selection = None,
+    sqrt_s: options.SqrtS = None,
+    seed: options.Seed = None,
+    allow_mismatch: options.AllowMismatch = False,
+) -> None:
+    """Train one model on all events of the samples, and save it."""
+    settings = options.given(locals(), "model", "out", "assignments")
+
+    from qrmm.core.errors import choose
+    from qrmm.core.files import check_output
+    from qrmm.learning.saving import save
+    from qrmm.study import training
+    from qrmm.study.description import Training
+    from qrmm.study.models import MODELS
+    from qrmm.study.samples import sample_files
+
+    choose("model", model, MODELS)
+    settings |= {"models": model, "options": options.model_options(assignments, model)}
+    parsed = Training.parse(settings, "train")
+    check_output(out, sample_files([*parsed.background, *parsed.signal]))
+    fitted = training.train(parsed, verbose=True)
+    save(fitted, out)
+    for name, value in training.fit_details(fitted).items():
+        echo(f"{name.replace('_', ' ')}: {value:.4g}")
+    echo(f"Wrote {out}")
+
+
+def score(
+    model: options.ModelFile,
+    files: options.Files,
+    out: Annotated[Path, Option(help="The scores to write: CSV if it ends in .csv, else HDF5.")],
+    selection: options.Selection = None,
+    sqrt_s: options.SqrtS = None,
+    allow_mismatch: options.AllowMismatch = False,
+) -> None:
+    """Score each event with a saved model."""
+    from qrmm.core.files import check_output, find_files
+    from qrmm.core.progress import counted
+    from qrmm.core.table import SCORES, write_table
+    from qrmm.learning.saving import load
+    from qrmm.study.training import model_inputs, score_table
+
+    check_output(out, find_files([model, *files]))
+    fitted = load(model)
+    tables = model_inputs(fitted, files, sqrt_s, selection, allow_mismatch=allow_mismatch)
+    scores = counted((score_table(fitted, table) for table in tables), "scores")
+    echo(f"Wrote the scores of {write_table(scores, out, SCORES):,} events to {out}")

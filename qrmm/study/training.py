@@ -1,0 +1,101 @@
+"""Training one model on whole samples, and scoring files with it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from qrmm.classical.features import Features, iter_features
+from qrmm.classical.layout import C46_NAMES, matrix_layout, sectors
+from qrmm.core.errors import InputError
+from qrmm.core.files import Paths
+from qrmm.core.provenance import require_match
+from qrmm.core.table import FeatureTable
+from qrmm.events.selection import SelectionLike
+from qrmm.learning.estimators import require_same_columns
+from qrmm.study.dataset import join, read_samples
+from qrmm.study.description import Training
+from qrmm.study.models import build_model
+from qrmm.study.samples import require_distinct
+
+_DETAILS = ("loss", "loss_floor", "bandwidth", "C", "clipped")
+
+
+def new_model(settings: Training, name: str, table: FeatureTable | None = None) -> Any:
+    model: Any = build_model(name, settings.options.get(name, {}), random_state=settings.seed)
+    if table is not None and getattr(model, "encoding", None) == "sectors":
+        model.feature_groups = model.feature_groups or sectors(table.names)
+    return model
+
+
+def fit_details(model: Any) -> dict[str, float]:
+    """What a fit found out, beyond its weights."""
+    return {
+        name: float(getattr(model, f"{name}_")) for name in _DETAILS if hasattr(model, f"{name}_")
+    }
+
+
+def signal_scores(model: Any, X: Any) -> np.ndarray:
+    """Higher is more signal-like, for classifiers and detectors alike."""
+    return model.decision_function(X) if is_classifier(model) else model.anomaly_score(X)
+
+
+def train(settings: Training, *, verbose: bool = False) -> Any:
+    """Fit the one model in `settings`. Several signals make it a multi-class model."""
+    (name,) = settings.models
+    supervised = is_classifier(new_model(settings, name))
+    if not settings.background:
+        raise InputError("Give the background's files with --background.")
+    if supervised != bool(settings.signal):
+        advice = "needs a --signal" if supervised else "trains on background alone: drop --signal"
+        raise InputError(f"{name} {advice}.")
+    background, signals, _ = read_samples(settings, settings.background, settings.signal)
+    require_distinct({f"the signal {signal.name}": signal for signal in signals})
+    table, labels = join([sample.table for sample in (background, *signals)])
+    model = new_model(settings, name, table).set_params(verbose=verbose)
+    model.fit(table, labels, table.weights)
+    model.sample_names_ = tuple(sample.name for sample in (background, *signals))
+    return model
+
+
+def model_inputs(
+    model: Any,
+    paths: Paths,
+    sqrt_s: float | None = None,
+    selection: SelectionLike | None = None,
+    *,
+    allow_mismatch: bool = False,
+) -> Iterator[FeatureTable]:
+    """The features that the model was trained on, for other events, in chunks."""
+    for table in iter_features(paths, _recipe(model), sqrt_s, selection, stored_as_is=True):
+        if not allow_mismatch:
+            require_match(
+                {
+                    "The model's training events": model.provenance_,
+                    table.sources[0].name: table.provenance,
+                },
+                "Make them alike (see --selection), or pass --allow-mismatch.",
+            )
+        require_same_columns(model.feature_names_ or table.names, table.names)
+        yield table
+
+
+def score_table(model: Any, table: FeatureTable, scores: np.ndarray | None = None) -> FeatureTable:
+    """Scores, by default computed now, with the events' identities and weights."""
+    names: tuple[str, ...] = ("score",)
+    if len(getattr(model, "classes_", ())) > 2:
+        names = tuple(f"score_{name}" for name in getattr(model, "sample_names_", model.classes_))
+    if scores is None:
+        scores = signal_scores(model, table.values) if len(table) else np.empty(0)
+    return replace(table, names=names, values=scores.reshape(len(table), len(names)))
+
+
+def _recipe(model: Any) -> Features | None:
+    known = model.provenance_
+    if known.features is None:
+        return None
+    standard = {*C46_NAMES, *matrix_layout(known.slots).cell_names}
+    extras = tuple(name for name in model.feature_names_ if name not in standard)
+    return Features(known.features, known.aggregation or "sum", known.slots, known.excluded, extras)
