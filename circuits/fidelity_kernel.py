@@ -9,6 +9,7 @@ from qiskit import QuantumCircuit
 from qiskit_machine_learning.kernels import BaseKernel
 
 from qrmm.circuits.backends.config import resolve_backend
+from qrmm.circuits.backends.mitigation import repair_kernel
 from qrmm.circuits.requests import Overlaps
 from qrmm.core.errors import InputError
 
@@ -23,6 +24,7 @@ class FidelityKernel(BaseKernel):
             raise InputError(f"feature_map must be a QuantumCircuit, got {feature_map!r}.")
         super().__init__(feature_map=feature_map.copy(), enforce_psd=enforce_psd)
         self._backend = resolve_backend(backend)
+        self.clipped = 0.0  # the share of the last noisy matrix's spectrum that was negative
 
     def evaluate(
         self, x_vec: ArrayLike | None = None, y_vec: ArrayLike | None = None, **named: Any
@@ -33,7 +35,11 @@ class FidelityKernel(BaseKernel):
             raise TypeError("evaluate takes X and, optionally, Y.")
         values = _rows(X)
         others = None if Y is None or torch.equal(_rows(Y), values) else _rows(Y)
-        return self._backend.run(Overlaps(self.feature_map, values, others)).numpy().astype(float)
+        matrix = self._backend.run(Overlaps(self.feature_map, values, others)).double().numpy()
+        config = self._backend.config
+        if others is None and self.enforce_psd and (config.shots or config.device):
+            matrix, self.clipped = repair_kernel(matrix)
+        return matrix
 
 
 def _rows(values: ArrayLike) -> torch.Tensor:

@@ -64,11 +64,3 @@ def single_qubit_paulis(n_qubits: int, letters: str = "Z") -> tuple[SparsePauliO
         for letter in letters
         for qubit in range(n_qubits)
     )
-
-
-@cache
-def z_strings(n_qubits: int, reach: int) -> tuple[SparsePauliOp, ...]:
-    """Z on each qubit, and ZZ on each pair at most `reach` apart. One measurement gives all."""
-    pairs = [(a, b) for b in range(n_qubits) for a in range(max(0, b - reach), b)]
-    products = (SparsePauliOp.from_sparse_list([("ZZ", pair, 1)], n_qubits) for pair in pairs)
-    return (*single_qubit_paulis(n_qubits), *products)

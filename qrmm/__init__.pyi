@@ -1,9 +1,20 @@
+from .circuits.models.autoencoder import QuantumAutoencoder as QuantumAutoencoder
+from .circuits.models.kernels import QuantumKernelClassifier as QuantumKernelClassifier
+from .circuits.models.kernels import QuantumOneClassSVM as QuantumOneClassSVM
 from .circuits.models.variational import VariationalClassifier as VariationalClassifier
+from .classical.baselines.autoencoders import Autoencoder as Autoencoder
+from .classical.baselines.autoencoders import VariationalAutoencoder as VariationalAutoencoder
 from .classical.baselines.boosted_trees import BoostedTreesClassifier as BoostedTreesClassifier
+from .classical.baselines.isolation_forest import IsolationForest as IsolationForest
+from .classical.baselines.linear import LinearClassifier as LinearClassifier
+from .classical.baselines.linear import MahalanobisDetector as MahalanobisDetector
 from .classical.baselines.mlp import MLPClassifier as MLPClassifier
+from .classical.baselines.svm import OneClassSVM as OneClassSVM
+from .classical.baselines.svm import SVMClassifier as SVMClassifier
 from .classical.features import Features as Features
 from .classical.features import read_features as read_features
 from .classical.layout import C46_NAMES as C46_NAMES
+from .classical.layout import C46_SECTORS as C46_SECTORS
 from .classical.rmm import c46 as c46
 from .classical.rmm import rmm as rmm
 from .core.errors import InputError as InputError
@@ -16,16 +27,5 @@ from .events.read import read_events as read_events
 from .learning.saving import load as load
 from .learning.saving import save as save
 from .report.run import compare as compare
-from .circuits.models.autoencoder import QuantumAutoencoder as QuantumAutoencoder
-from .circuits.models.kernels import QuantumKernelClassifier as QuantumKernelClassifier
-from .circuits.models.kernels import QuantumOneClassSVM as QuantumOneClassSVM
-from .classical.baselines.autoencoders import Autoencoder as Autoencoder
-from .classical.baselines.autoencoders import VariationalAutoencoder as VariationalAutoencoder
-from .classical.baselines.isolation_forest import IsolationForest as IsolationForest
-from .classical.baselines.linear import LinearClassifier as LinearClassifier
-from .classical.baselines.linear import MahalanobisDetector as MahalanobisDetector
-from .classical.baselines.svm import OneClassSVM as OneClassSVM
-from .classical.baselines.svm import SVMClassifier as SVMClassifier
-from .classical.layout import C46_SECTORS as C46_SECTORS
 
 __version__: str

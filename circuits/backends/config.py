@@ -1,33 +1,90 @@
-"""Backends from their names or TOML files."""
+"""Backends from their names, TOML files or settings."""
 
-from importlib.resources import files
+import importlib
+import os
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
 
 from qrmm.circuits.backends.base import Backend
-from qrmm.circuits.backends.exact import ExactBackend
-from qrmm.core.errors import choose
-from qrmm.core.files import find_files
+from qrmm.core.errors import InputError, choose
+from qrmm.core.files import find_files, shipped_configs
 from qrmm.core.settings import Settings, read_toml
 
-BackendLike = str | Path | Backend
+BackendLike = Any  # a name, a TOML file, a mapping of settings, a backend or a PennyLane device
+_lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class BackendConfig(Settings):
-    kind: Literal["simulator"]
+    kind: Annotated[Literal["simulator", "aer", "pennylane"], _lower]
+    shots: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    seed: NonNegativeInt = 0
+    device: Annotated[str | None, _lower] = None
+    layout: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] | None = None
+    optimization_level: Annotated[int, Field(ge=0, le=3)] = 2
+    mitigation: Annotated[Literal["none", "readout"], _lower] = "none"
+    gradient: Annotated[Literal["adjoint", "parameter-shift", "spsa"], _lower] = "adjoint"
+    pennylane_device: Annotated[str, _lower] = "default.qubit"
+    max_circuits: PositiveInt | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.kind == "pennylane" and self.device:
+            raise ValueError("Name a PennyLane device with pennylane_device, not device.")
+        if self.kind == "simulator" and self.device and not self.shots:
+            raise ValueError("The simulator draws a device's noise shot by shot: set shots.")
+        if not self.device and (self.layout or self.mitigation != "none"):
+            raise ValueError("layout and mitigation need a device.")
+        return self
+
+    @property
+    def transpiler_settings(self) -> tuple[Any, ...]:
+        return self.device, self.optimization_level, self.layout, self.seed
+
+    @property
+    def implementation(self) -> str:
+        if self.kind == "simulator" and self.shots:
+            return "sampled.NoisyBackend" if self.device else "sampled.ShotBackend"
+        return _IMPLEMENTATIONS[self.kind]
 
 
-def shipped_configs() -> dict[str, Path]:
-    folder = Path(str(files("qrmm.hardware_configs")))
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+_IMPLEMENTATIONS = {
+    "simulator": "exact.ExactBackend",
+    "aer": "aer.AerBackend",
+    "pennylane": "pennylane.PennyLaneBackend",
+}
 
 
-def resolve_backend(backend: BackendLike) -> Backend:
+def resolve_backend(backend: BackendLike, **changes: Any) -> Backend:
+    """The backend that `backend` names, with `changes` to its settings."""
     if isinstance(backend, Backend):
-        return backend
-    if Path(backend).suffix:
-        path = find_files(backend)[0]
+        if not changes:
+            return backend
+        settings, name = backend.config.model_dump(), backend.name
+    elif isinstance(backend, Mapping):
+        settings, name = dict(backend), "custom"
+    elif isinstance(backend, str | os.PathLike):
+        path = Path(backend)
+        is_file = path.suffix.lower() == ".toml" or len(path.parts) > 1
+        path = find_files(path)[0] if is_file else choose("backend", backend, shipped_configs())
+        settings, name = BackendConfig.parse(read_toml(path), path).model_dump(), path.stem
+    elif hasattr(backend, "execute") and hasattr(backend, "wires"):
+        from qrmm.circuits.backends.pennylane import PennyLaneBackend
+
+        settings = {
+            "kind": "pennylane",
+            "shots": backend.shots.total_shots,
+            "gradient": "parameter-shift",
+        }
+        return PennyLaneBackend(
+            BackendConfig.parse(settings | changes, backend.name), backend.name, backend
+        )
     else:
-        path = choose("backend", backend, shipped_configs())
-    BackendConfig.parse(read_toml(path), path)
-    return ExactBackend()
+        raise InputError(
+            f"A backend is a name, a TOML file, settings or a backend: got {backend!r}."
+        )
+    config = BackendConfig.parse(settings | changes, name)
+    module, _, implementation = config.implementation.partition(".")
+    return getattr(importlib.import_module(f"{__package__}.{module}"), implementation)(config, name)

@@ -1,5 +1,6 @@
 """The quantum autoencoder."""
 
+import copy
 from collections.abc import Sequence
 from functools import reduce
 
@@ -15,7 +16,6 @@ from qrmm.circuits.encodings import fixed_angles, fixed_offsets
 from qrmm.circuits.layers import in_sequence, layered_circuit
 from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
 from qrmm.circuits.requests import Probabilities, Request
-from qrmm.core.errors import InputError
 from qrmm.learning.bandwidths import bandwidths_for
 from qrmm.learning.data import Rows
 from qrmm.learning.estimators import Detector, Fraction, estimator
@@ -53,7 +53,7 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
     `input_scale`, which by default puts the median overlap of background states at `similarity`.
 
     The trained part starts as the encoding's inverse for an average event, and `extra_layers`
-    follow. After fitting, `loss_` is the mean score of the training events, and `loss_floor_`
+    follow. After fitting, `loss_` is the training events' exact mean score, and `loss_floor_`
     the lowest that any circuit could reach with this encoding.
     """
 
@@ -70,7 +70,7 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
     def _encode(self, X: torch.Tensor) -> torch.Tensor:
         return fixed_angles(X, self.input_scale_, self.wiring_, self.offsets_)
 
-    def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
+    def _build(self, train: Rows, rng: np.random.Generator) -> None:
         encoding = self._encoding(self.n_layers, train.X.shape[1])
         n_qubits = encoding.circuit.num_qubits
         self.wiring_ = encoding.wiring
@@ -98,16 +98,22 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
             parts, start = [encoding.circuit.inverse(), ansatz], self.offsets_.tolist()
         self.circuit_ = in_sequence(encoding.circuit, *parts)
         self.initial_angles_ = np.r_[start, rng.normal(0, 0.01, parts[-1].num_parameters)]
+
+    def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
+        if not self._continues():
+            self._build(train, rng)
         super()._fit(train, validation, rng)
 
-        size = 2**n_qubits
+        size = 2**self.circuit_.num_qubits
         limit = _FLOOR_AMPLITUDES // size
         rows = train.at_most(
             limit if size <= _FLOOR_MATRIX_SIZE else min(limit, _FLOOR_MATRIX_SIZE), rng
         )
-        self.loss_ = float(np.average(self._in_chunks(rows.X), weights=rows.weights))
+        exact = copy.copy(self).set_params(backend="simulator")
+        self.loss_ = float(np.average(exact._in_chunks(rows.X), weights=rows.weights))
+        simulator = simulator_for(self._encoding(self.n_layers, rows.X.shape[1]).circuit)
         states = simulator.states(self._encode(torch.from_numpy(rows.X)))
-        self.loss_floor_ = _loss_floor(states, rows.weights, 2**n_latent)
+        self.loss_floor_ = _loss_floor(states, rows.weights, size >> len(self.trash_qubits_))
 
     def _network(self) -> Network:
         return _Compressor(self)

@@ -11,7 +11,7 @@ from qiskit.quantum_info import SparsePauliOp
 from sklearn.utils.validation import check_is_fitted
 
 from qrmm.circuits import exports
-from qrmm.circuits.backends.base import Backend
+from qrmm.circuits.backends.base import Backend, Cost
 from qrmm.circuits.backends.config import resolve_backend
 from qrmm.circuits.encodings import ENCODINGS, Encoding, EncodingRequest
 from qrmm.circuits.requests import Request
@@ -71,6 +71,29 @@ class CircuitModel(Model):
         super().check_parameters()
         if isinstance(self.encoding, str):
             choose("encoding", self.encoding, ENCODINGS)
+        backend = resolve_backend(self.backend)
+        if isinstance(self.encoding, QuantumCircuit):
+            backend.check_width(self.encoding.num_qubits)
+        elif self.encoding.lower() != "amplitude":
+            backend.check_width(self.n_qubits)
+
+    def _is_slow(self) -> bool:
+        return resolve_backend(self.backend).circuits_per_step is not None
+
+    def _circuits_per_event(self) -> int:
+        return 1
+
+    def _chunk_rows(self) -> int:
+        step = resolve_backend(self.backend).circuits_per_step
+        return super()._chunk_rows() if step is None else max(1, step // self._circuits_per_event())
+
+    def _in_chunks(self, X: np.ndarray, prepare: Scorer = np.asarray) -> np.ndarray:
+        resolve_backend(self.backend).check_affordable(len(X) * self._circuits_per_event())
+        return super()._in_chunks(X, prepare)
+
+    def price(self, X: Any) -> Cost:
+        """What scoring these events would cost on the model's backend. Nothing is run."""
+        return resolve_backend(self.backend).price(self.request(X))
 
     def _keeps_width(self) -> bool:
         return isinstance(self.encoding, QuantumCircuit)

@@ -44,9 +44,16 @@ class _QuantumKernel(CircuitModel, KernelMachine):
     def observables(self) -> Sequence[SparsePauliOp]:
         return single_qubit_paulis(self.circuit_.num_qubits, "XYZ")
 
+    def _circuits_per_event(self) -> int:
+        if self.kernel == "projected":
+            return 3
+        if resolve_backend(self.backend).has_states:
+            return 1
+        return len(self.landmarks_) if hasattr(self, "landmarks_") else self.n_landmarks
+
     def _exact_twin(self) -> Self:
         twin = copy.copy(self)
-        twin._running_on = resolve_backend("simulator")
+        twin.backend = twin._running_on = resolve_backend("simulator")
         return twin
 
     def _angles(self, X: torch.Tensor, scale: float) -> torch.Tensor:

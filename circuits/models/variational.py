@@ -1,44 +1,43 @@
 """The variational quantum classifier."""
 
 import math
-import os
-
-_AN = _XN = _RD = _REACH = 0
-_INITIAL_READOUT = 4.0
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from qiskit.quantum_info import SparsePauliOp
 from torch import nn
 
+from qrmm.circuits.backends.config import resolve_backend
 from qrmm.circuits.encodings import amplitude_angles, bounded
-from qrmm.circuits.layers import in_sequence, layered_circuit, z_strings
+from qrmm.circuits.layers import in_sequence, layered_circuit, single_qubit_paulis
 from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
 from qrmm.circuits.requests import Expectations, Request
-from qrmm.circuits.backends.config import resolve_backend
-from collections.abc import Sequence
-from qiskit.quantum_info import SparsePauliOp
 from qrmm.learning.data import Rows
 from qrmm.learning.estimators import Classifier, estimator
+from qrmm.learning.scaling import Scaling
 from qrmm.learning.training import Network, TorchModel
 
-_INITIAL_SCALE = float(os.environ.get("SC", 0.05))
-_INITIAL_SPREAD = float(os.environ.get("SP", 0.3))
-_READOUT_GAIN = float(os.environ.get("RG", 4.0))
-_SCALE_UNIT = float(os.environ.get("SU", 0.3))
+# Small angles start the circuit as a smooth function, away from barren plateaus.
+_INITIAL_SCALE = 0.02
+_INITIAL_SPREAD = 0.4
+_READOUT_GAIN = 6.0  # expectations lie within ±1, and log-odds need a wider range
 
 
 class _LinearAngles(nn.Module):
-    """angle = scale × bounded feature + bias, for the features that the wiring lets in."""
+    """angle = Σ scale × bounded feature + bias, over the features that the wiring lets in."""
 
     wiring: torch.Tensor
+    start: torch.Tensor
 
     def __init__(self, wiring: np.ndarray) -> None:
         super().__init__()
         inputs = np.maximum(wiring.sum(axis=0), 1)
-        self.register_buffer("wiring", torch.tensor(wiring / np.sqrt(inputs) * _SCALE_UNIT))
-        self.scale = nn.Parameter(torch.randn(wiring.shape) * _INITIAL_SCALE / _SCALE_UNIT)
+        self.register_buffer("wiring", torch.tensor(wiring / np.sqrt(inputs)))
+        # Apart from the bias, so that weight decay pulls towards it and not towards zero.
         self.register_buffer("start", torch.randn(wiring.shape[1]) * _INITIAL_SPREAD)
+        self.scale = nn.Parameter(torch.randn(wiring.shape) * _INITIAL_SCALE)
         self.bias = nn.Parameter(torch.zeros(wiring.shape[1]))
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
@@ -67,21 +66,19 @@ class _CircuitClassifier(CircuitNetwork):
     def __init__(self, model: "VariationalClassifier", angles: nn.Module) -> None:
         super().__init__(model.circuit_, resolve_backend(model.backend))
         self.angles = angles
-        self.readout = nn.Linear(len(z_strings(self.circuit.num_qubits, _REACH)), model._n_outputs)
-        with torch.no_grad():
-            self.readout.weight *= _INITIAL_READOUT / _READOUT_GAIN
-            self.readout.bias.zero_()
+        # The rotation tree's angles are many and small, and the same jitter would drown them.
+        self.jitter = model.jitter if isinstance(angles, _LinearAngles) else 0.0
+        self.readout = nn.Linear(self.circuit.num_qubits, model._n_outputs)
+        nn.init.uniform_(self.readout.weight, -0.2, 0.2)
+        nn.init.zeros_(self.readout.bias)
 
     def request(self, X: torch.Tensor) -> Request:
-        if self.training and _XN:
-            X = X + _XN * torch.randn_like(X)
         angles = self.angles(X)
-        if self.training and _AN:
-            angles = angles + _AN * torch.randn_like(angles)
-        return Expectations(self.circuit, angles, z_strings(self.circuit.num_qubits, _REACH))
+        if self.training and self.jitter:
+            angles = angles.add(torch.randn_like(angles), alpha=self.jitter)
+        return Expectations(self.circuit, angles, single_qubit_paulis(self.circuit.num_qubits))
 
     def scores(self, result: torch.Tensor) -> torch.Tensor:
-        result = nn.functional.dropout(result, _RD, self.training)
         return self.readout(result) * _READOUT_GAIN
 
 
@@ -89,19 +86,28 @@ class _CircuitClassifier(CircuitNetwork):
 class VariationalClassifier(CircuitModel, Classifier, TorchModel):
     """A trained circuit whose log-odds are a weighted sum of each qubit's ⟨Z⟩.
 
-    With angle encoding, every rotation's angle is a trained scale times a feature, plus a trained
-    bias. Amplitude encoding and a Qiskit feature map are followed by `n_layers` trained layers.
-    `hybrid` puts a dense classical layer in front, so that every input can reach every angle.
+    With angle encoding, every rotation's angle is a trained bias plus `features_per_angle`
+    features, each with a trained scale. Amplitude encoding and a Qiskit feature map are followed
+    by `n_layers` trained layers. `hybrid` puts a dense classical layer in front, so that every
+    input reaches every angle. `jitter` is noise on the angles in training, as a dropout.
     """
 
-    n_layers: Layers = 12
+    scaling: Scaling = "quantile"
+    n_layers: Layers = 6
+    features_per_angle: PositiveInt = 8
     hybrid: bool = False
+    jitter: NonNegativeFloat = 0.07
     learning_rate: PositiveFloat = 0.02
-    max_epochs: int = 100
-    patience: PositiveInt = 6
+    weight_decay: NonNegativeFloat = 0.1
+    max_epochs: NonNegativeInt = 100
+    patience: PositiveInt = 12
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
-        n_features = train.X.shape[1]
+        if not self._continues():
+            self._build(train.X.shape[1])
+        super()._fit(train, validation, rng)
+
+    def _build(self, n_features: int) -> None:
         own_map = not isinstance(self.encoding, str)
         inputs = self.encoding.num_parameters if own_map and self.hybrid else n_features  # type: ignore[union-attr]
         encoding = self._encoding(self.n_layers, inputs)
@@ -113,7 +119,6 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
             self.circuit_ = in_sequence(self.circuit_, ansatz)
             if self.wiring_ is not None:
                 self.wiring_ = np.pad(self.wiring_, ((0, 0), (0, ansatz.num_parameters)))
-        super()._fit(train, validation, rng)
 
     def _network(self) -> Network:
         angles: nn.Module
@@ -127,6 +132,6 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
     def observables(self) -> Sequence[SparsePauliOp]:
         """For each score, the readout's weighted sum of Z operators plus its bias."""
         n_qubits = self.circuit_.num_qubits
-        labels = [*(z.paulis[0].to_label() for z in z_strings(n_qubits, _REACH)), "I" * n_qubits]
+        labels = [*(z.paulis[0].to_label() for z in single_qubit_paulis(n_qubits)), "I" * n_qubits]
         rows = np.c_[self.weights_["readout.weight"], self.weights_["readout.bias"]]
         return [SparsePauliOp(labels, row * _READOUT_GAIN) for row in rows]

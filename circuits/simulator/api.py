@@ -1,6 +1,5 @@
 """The simulator's interface: torch tensors in and out, with adjoint gradients."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,13 @@ import torch
 from qiskit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
+from qrmm.circuits.arguments import (
+    as_values,
+    check_observables,
+    check_qubits,
+    pauli_sums,
+    require_finite,
+)
 from qrmm.circuits.simulator import kernels
 from qrmm.circuits.simulator.angles import Inputs
 from qrmm.circuits.simulator.gates import decompose, light_cone
@@ -53,18 +59,16 @@ class Simulator:
 
     def states(self, values: torch.Tensor) -> torch.Tensor:
         """Complex amplitudes: (batch, 2 ** qubits)."""
-        values = _as_tensor(values)
+        values = as_values(values, self._inputs.n_parameters)
         _check_size(len(values), 8 << self.n_qubits)
-        return _Run.apply(self._columns(values), self._state_program, None)
+        return _Run.apply(self._inputs.extend(values), self._state_program, None)
 
     def probabilities(
         self, values: torch.Tensor, qubits: Sequence[int] | None = None
     ) -> torch.Tensor:
         """Outcome probabilities of `qubits` (default: all). The first is the lowest bit."""
-        values = _as_tensor(values)
-        qubits = list(range(self.n_qubits) if qubits is None else qubits)
-        if not qubits or len(set(qubits) & set(range(self.n_qubits))) < len(qubits):
-            raise InputError(f"Expected distinct qubits from 0 to {self.n_qubits - 1}: {qubits}.")
+        values = as_values(values, self._inputs.n_parameters)
+        qubits = check_qubits(range(self.n_qubits) if qubits is None else qubits, self.n_qubits)
         _check_size(len(values), values.element_size() << len(qubits))
         if len(qubits) <= _FEW_QUBITS:
             return self._measure(values, tuple(qubits), _outcome_terms, qubits).clamp(min=0)
@@ -83,19 +87,11 @@ class Simulator:
         self, values: torch.Tensor, observables: Sequence[SparsePauliOp] | SparsePauliOp
     ) -> torch.Tensor:
         """Expectation values of Hermitian Pauli sums: (batch, observables)."""
-        listed = observables if isinstance(observables, Sequence) else [observables]
-        if not listed or not all(isinstance(o, SparsePauliOp) for o in listed):
-            raise InputError("observables must be a non-empty list of SparsePauliOp.")
-        for observable in listed:
-            if observable.num_qubits != self.n_qubits:
-                raise InputError(
-                    f"An observable has {observable.num_qubits} qubits, "
-                    f"but the circuit has {self.n_qubits}."
-                )
+        listed = check_observables(observables, self.n_qubits)
         key = tuple(
             (o.paulis.x.tobytes(), o.paulis.z.tobytes(), o.coeffs.tobytes()) for o in listed
         )
-        return self._measure(_as_tensor(values), key, _observable_terms, listed)
+        return self._measure(as_values(values, self._inputs.n_parameters), key, pauli_sums, listed)
 
     @cached_property
     def _state_program(self) -> Program:
@@ -107,7 +103,7 @@ class Simulator:
             if len(self._readouts) >= _CACHED_READOUTS:
                 self._readouts.clear()
             readout = self._readouts[key] = self._compile_readout(terms(argument))
-        return _Run.apply(self._columns(values), *readout).to(values.dtype)
+        return _Run.apply(self._inputs.extend(values), *readout).to(values.dtype)
 
     def _compile_readout(self, sums: list[dict[Pauli, float]]) -> tuple[Program, Any]:
         """The program, and the matrix that takes its Pauli strings to the sums."""
@@ -124,22 +120,12 @@ class Simulator:
                 matrix[row, position[pauli]] = sign * coefficient
         return program, matrix.toarray() if len(sums) * len(order) <= 256 else matrix.tocsr()
 
-    def _columns(self, values: torch.Tensor) -> torch.Tensor:
-        if values.shape[1] != self._inputs.n_parameters:
-            raise InputError(
-                f"The circuit has {self._inputs.n_parameters} parameters, "
-                f"but values has {values.shape[1]} columns."
-            )
-        return self._inputs.extend(values)
-
 
 class _Run(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, columns: torch.Tensor, program: Program, sums: Any) -> torch.Tensor:
         given = columns.numpy(force=True)
-        if not np.isfinite(given).all():
-            row = np.argwhere(~np.isfinite(given))[0, 0]
-            raise InputError(f"Row {row} of values gives a gate angle that is NaN or infinite.")
+        require_finite(given)
         values = np.array(given, np.float64, order="C")
         width = 2 * program.size if sums is None else len(program.readout_masks)
         results = np.empty((len(values), width), np.float32)
@@ -163,37 +149,12 @@ class _Run(torch.autograd.Function):
         return torch.from_numpy(gradient.astype(dtype, copy=False)).to(upstream.device), None, None
 
 
-def _as_tensor(values: Any) -> torch.Tensor:
-    if not isinstance(values, torch.Tensor):
-        values = torch.from_numpy(np.array(values))
-    if values.ndim != 2 or values.is_complex():
-        raise InputError(
-            f"values must be real, of shape (batch, parameters): got {values.dtype}, "
-            f"{tuple(values.shape)}."
-        )
-    return values if values.dtype in (torch.float32, torch.float64) else values.float()
-
-
 def _check_size(batch: int, row_bytes: int) -> None:
     if batch * row_bytes > MAX_RESULT_BYTES:
         raise InputError(
             f"The result would take {batch * row_bytes / 2**30:.0f} GiB, over the limit of "
             f"{MAX_RESULT_BYTES >> 30}. Pass {MAX_RESULT_BYTES // row_bytes} rows at a time."
         )
-
-
-def _observable_terms(observables: Sequence[SparsePauliOp]) -> list[dict[Pauli, float]]:
-    sums = []
-    for observable in observables:
-        bits = 1 << np.arange(observable.num_qubits)
-        masks = (observable.paulis.x @ bits).tolist(), (observable.paulis.z @ bits).tolist()
-        terms: dict[Pauli, complex] = defaultdict(complex)
-        for x_mask, z_mask, coefficient in zip(*masks, observable.coeffs, strict=True):
-            terms[Pauli(x_mask, z_mask)] += complex(coefficient)
-        if any(abs(coefficient.imag) > 1e-7 for coefficient in terms.values()):
-            raise InputError("An observable has complex coefficients, so it is not Hermitian.")
-        sums.append({pauli: coefficient.real for pauli, coefficient in terms.items()})
-    return sums
 
 
 def _outcome_terms(qubits: Sequence[int]) -> list[dict[Pauli, float]]:

@@ -5,7 +5,7 @@ from itertools import pairwise
 from typing import Annotated, Literal
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
 from qrmm.learning.estimators import Classifier, estimator
@@ -59,6 +59,7 @@ class MLPClassifier(Classifier, TorchModel):
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
     learning_rate: PositiveFloat = 0.01
     weight_decay: NonNegativeFloat = 0.1
+    patience: PositiveInt = 12
 
     def _network(self) -> Network:
         widths = (len(self.scaler_.columns), *self.hidden, self._n_outputs)

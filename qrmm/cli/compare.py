@@ -12,6 +12,9 @@ def compare(
     signal: options.Signal = None,
     models: Annotated[list[str] | None, Option(help="[default: vqc,mlp,bdt]")] = None,
     out: Annotated[Path | None, Option(help="The run's folder.  [default: a new qrmm-run]")] = None,
+    backend: Annotated[
+        list[str] | None, Option(help="Also score the quantum models here: see `qrmm backends`.")
+    ] = None,
     assignments: options.ModelOptions = None,
     features: options.Kind = None,
     aggregation: options.Aggregation = None,
@@ -39,7 +42,7 @@ def compare(
                 f"{result['auc']:.4f}",
                 f"{result['auc_low']:.4f} – {result['auc_high']:.4f}",
                 f"{result['fit_seconds']:.1f} s",
-                remark(result["details"]),
+                remark(result),
             )
             for result in done["results"]
         ),

@@ -6,10 +6,11 @@ from typing import Annotated
 import typer
 
 import qrmm
+from qrmm.cli.backends import backends
 from qrmm.cli.compare import compare
 from qrmm.cli.features import features
-from qrmm.cli.simulate import simulate
 from qrmm.cli.models import score, train
+from qrmm.cli.simulate import simulate
 from qrmm.core.errors import MissingExtraError
 
 app = typer.Typer(
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (simulate, features, compare, train, score):
+for command in (simulate, features, compare, train, score, backends):
     app.command()(command)
 
 

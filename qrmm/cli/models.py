@@ -1,9 +1,12 @@
+from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option, echo
 
 from qrmm.cli import options
+from qrmm.cli.output import log
 
 
 def train(
@@ -11,6 +14,8 @@ def train(
     out: Annotated[Path, Option(help="The model file to write.")],
     background: options.Background = None,
     signal: options.Signal = None,
+    backend: options.Backend = None,
+    start_from: Annotated[Path | None, Option(help="A saved model to fine-tune.")] = None,
     assignments: options.ModelOptions = None,
     features: options.Kind = None,
     aggregation: options.Aggregation = None,
@@ -23,7 +28,7 @@ def train(
     allow_mismatch: options.AllowMismatch = False,
 ) -> None:
     """Train one model on all events of the samples, and save it."""
-    settings = options.given(locals(), "model", "out", "assignments")
+    settings = options.given(locals(), "model", "out", "assignments", "start_from")
 
     from qrmm.core.errors import choose
     from qrmm.core.files import check_output
@@ -37,7 +42,7 @@ def train(
     settings |= {"models": model, "options": options.model_options(assignments, model)}
     parsed = Training.parse(settings, "train")
     check_output(out, sample_files([*parsed.background, *parsed.signal]))
-    fitted = training.train(parsed, verbose=True)
+    fitted = training.train(parsed, start_from, verbose=True)
     save(fitted, out)
     for name, value in training.fit_details(fitted).items():
         echo(f"{name.replace('_', ' ')}: {value:.4g}")
@@ -48,6 +53,7 @@ def score(
     model: options.ModelFile,
     files: options.Files,
     out: Annotated[Path, Option(help="The scores to write: CSV if it ends in .csv, else HDF5.")],
+    backend: options.Backend = None,
     selection: options.Selection = None,
     sqrt_s: options.SqrtS = None,
     allow_mismatch: options.AllowMismatch = False,
@@ -57,10 +63,18 @@ def score(
     from qrmm.core.progress import counted
     from qrmm.core.table import SCORES, write_table
     from qrmm.learning.saving import load
-    from qrmm.study.training import model_inputs, score_table
+    from qrmm.study.backends import describe_cost
+    from qrmm.study.training import model_inputs, score_table, set_backend
 
     check_output(out, find_files([model, *files]))
-    fitted = load(model)
+    fitted = load(model).set_params(verbose=True)
+    if backend:
+        set_backend(fitted, backend)
     tables = model_inputs(fitted, files, sqrt_s, selection, allow_mismatch=allow_mismatch)
+    if backend:
+        first = next(tables)
+        tables = chain([first], tables)
+        if len(first):
+            log(describe_cost(asdict(fitted.price(first.values[:1]))))
     scores = counted((score_table(fitted, table) for table in tables), "scores")
     echo(f"Wrote the scores of {write_table(scores, out, SCORES):,} events to {out}")

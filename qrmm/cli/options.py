@@ -41,6 +41,8 @@ ModelOptions = Annotated[
     Option("--set", metavar="MODEL.OPTION=VALUE", help="Change a model, as in vqc.n_layers=8."),
 ]
 
+Backend = Annotated[str | None, Option(help="A name from `qrmm backends`, or a TOML file.")]
+
 _LISTS = ("slots", "exclude", "extras")
 
 

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 
 from qrmm.core.errors import InputError, choose
@@ -18,6 +19,12 @@ BUNDLED = "bundled:"  # as in bundled:ttbar, a sample that ships with qrmm
 
 def bundled_samples() -> dict[str, Path]:
     return {path.stem: path for path in sorted((Path(__file__).parents[1] / "data").glob("*.h5"))}
+
+
+@cache
+def shipped_configs() -> dict[str, Path]:
+    folder = Path(__file__).parents[1] / "hardware_configs"
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
 def find_files(patterns: Paths) -> list[Path]:

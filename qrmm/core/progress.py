@@ -10,7 +10,7 @@ Chunk = TypeVar("Chunk", bound=Sized)
 
 
 def progress_bar(label: str, total: int | None, unit: str, *, show: bool = True) -> tqdm:
-    """A bar with the expected time left. In a log file it writes one update every 30 seconds."""
+    """A bar with the expected time left. It stays away from work that ends quickly."""
     terminal = sys.stderr.isatty()
     return tqdm(
         desc=label,
@@ -18,8 +18,8 @@ def progress_bar(label: str, total: int | None, unit: str, *, show: bool = True)
         unit=f" {unit}",
         disable=not show,
         leave=False,
-        delay=0.5 if terminal else 10,
-        mininterval=0.2 if terminal else 30,
+        delay=0.5 if terminal else 3,
+        mininterval=0.2 if terminal else 3,
         maxinterval=30,
         smoothing=0,
     )

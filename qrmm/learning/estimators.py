@@ -17,6 +17,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin
 from sklearn.utils import check_array, check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
+from tqdm import tqdm
 
 from qrmm.core.errors import InputError
 from qrmm.core.progress import progress_bar
@@ -60,6 +61,17 @@ class Model(BaseEstimator):
         """Whether constant columns become zeros instead of being dropped."""
         return False
 
+    def _continues(self) -> bool:
+        """Whether `fit` goes on from the fitted model, with its scaler."""
+        return False
+
+    def _is_slow(self) -> bool:
+        """Whether scoring is costly. Progress then shows unasked."""
+        return False
+
+    def _progress(self, label: str, total: int, unit: str) -> tqdm:
+        return progress_bar(label, total, unit, show=self.verbose or self._is_slow())
+
     def _chunk_rows(self) -> int:
         return int(np.clip(2**20 // self.n_features_in_, 256, 8192))
 
@@ -86,15 +98,16 @@ class Model(BaseEstimator):
         validation = (train if validation is None else validation).at_most(
             _MAX_VALIDATION_ROWS, rng
         )
-        self.scaler_ = Scaler.fit(
-            self.scaling, train, rng, whiten=self.whiten, keep_width=self._keeps_width()
-        )
+        if not self._continues():
+            self.scaler_ = Scaler.fit(
+                self.scaling, train, rng, whiten=self.whiten, keep_width=self._keeps_width()
+            )
         train, validation = (replace(r, X=self._scaled(r.X)) for r in (train, validation))
         self._fit(train, validation, rng)
         return train
 
     def _scaled(self, X: np.ndarray) -> np.ndarray:
-        step = self._chunk_rows()
+        step = max(1, 2**20 // X.shape[1])
         scaled = np.empty((len(X), len(self.scaler_.columns)), np.float32)
         for start in range(0, len(X), step):
             scaled[start : start + step] = self.scaler_.transform(X[start : start + step])
@@ -120,7 +133,7 @@ class Model(BaseEstimator):
 
     def _in_chunks(self, X: np.ndarray, prepare: Scorer = np.asarray) -> np.ndarray:
         scorer, step, parts = self._scorer(), self._chunk_rows(), []
-        with progress_bar("scoring", len(X), "events", show=self.verbose) as bar:
+        with self._progress("scoring", len(X), "events") as bar:
             for start in range(0, len(X), step):
                 parts.append(scorer(prepare(X[start : start + step])))
                 bar.update(len(parts[-1]))
@@ -143,7 +156,9 @@ class Classifier(ClassifierMixin, Model):
     ) -> Self:
         """Validation events steer early stopping and tuning. By default, some are held out."""
         self.check_parameters()
-        values, y = validate_data(self, _values(X), y, dtype=[np.float64, np.float32])
+        values, y = validate_data(
+            self, _values(X), y, reset=not self._continues(), dtype=[np.float64, np.float32]
+        )
         check_classification_targets(y)
         weights = _weights(sample_weight, len(values))
         self.classes_ = np.unique(np.asarray(y)[weights != 0])
@@ -213,10 +228,14 @@ class Detector(OutlierMixin, Model):
             return Rows.for_training(values, labels, _weights(weights, len(values)))
 
         self.check_parameters()
-        values = validate_data(self, _values(X), dtype=[np.float64, np.float32])
+        values = validate_data(
+            self, _values(X), reset=not self._continues(), dtype=[np.float64, np.float32]
+        )
         held = None if X_val is None else rows(self._checked(X_val, X), sample_weight_val)
         train = self._train(X, rows(values, sample_weight), held)
-        train = train.at_most(_THRESHOLD_ROWS, np.random.default_rng(0))
+        train = train.at_most(
+            _THRESHOLD_ROWS // (20 if self._is_slow() else 1), np.random.default_rng(0)
+        )
         scores, level = self._in_chunks(train.X).ravel(), 1 - self.false_alarm_rate
         cut = np.quantile(scores, level, weights=train.weights, method="inverted_cdf")
         # Just past that event, so that rounding cannot flag it.

@@ -15,7 +15,6 @@ import torch
 from pydantic import Field, PositiveFloat
 from threadpoolctl import ThreadpoolController
 
-from qrmm.core.progress import progress_bar
 from qrmm.learning.bandwidths import bandwidths_for
 from qrmm.learning.data import Rows
 from qrmm.learning.estimators import Classifier, Detector, Fraction, Model, Scorer, estimator
@@ -72,11 +71,11 @@ class KernelMachine(Model):
         return bandwidths_for(similarities, self._points(rows.at_most(100, rng).X), self._kernel)
 
     def _matrix(self, X: np.ndarray, landmarks: torch.Tensor, bandwidth: float) -> torch.Tensor:
-        matrix = torch.empty(len(X), len(landmarks))
-        with progress_bar("kernel", len(X), "events", show=self.verbose) as bar:
-            for start in range(0, len(X), _BLOCK_ROWS):
-                points = self._points(X[start : start + _BLOCK_ROWS])
-                matrix[start : start + _BLOCK_ROWS] = self._kernel(points, landmarks, bandwidth)
+        matrix, step = torch.empty(len(X), len(landmarks)), self._chunk_rows()
+        with self._progress("kernel", len(X), "events") as bar:
+            for start in range(0, len(X), step):
+                points = self._points(X[start : start + step])
+                matrix[start : start + step] = self._kernel(points, landmarks, bandwidth)
                 bar.update(len(points))
         return matrix
 

@@ -79,6 +79,8 @@ def _encode(value: Any, file: h5py.File) -> Any:
         return None
     if isinstance(config := getattr(value, "config", value), BaseModel):
         return config.model_dump()
+    if hasattr(value, "execute"):  # a PennyLane device, which may hold credentials
+        return "simulator"
 
     from qiskit import QuantumCircuit, qpy
 

@@ -9,7 +9,6 @@ from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from qrmm.core.errors import InputError
-from qrmm.core.progress import progress_bar
 from qrmm.learning.data import Rows
 from qrmm.learning.estimators import Model, Scorer, estimator
 
@@ -39,7 +38,8 @@ class TorchModel(Model):
     """Trained by AdamW on rows drawn in proportion to their weights.
 
     After each epoch a running average of the weights is scored on the validation rows. Training
-    stops after `patience` epochs without a gain, and the best average is kept.
+    stops after `patience` epochs without a gain, and the best average is kept. With
+    `warm_start`, a fitted model is fine-tuned.
     """
 
     learning_rate: PositiveFloat = 3e-3
@@ -48,6 +48,10 @@ class TorchModel(Model):
     max_epochs: NonNegativeInt = 200
     patience: PositiveInt = 8
     device: str = "cpu"
+    warm_start: bool = False
+
+    def _continues(self) -> bool:
+        return self.warm_start and hasattr(self, "weights_")
 
     def _network(self) -> Network:
         """A new network, with its initial weights drawn from torch's generator."""
@@ -57,7 +61,7 @@ class TorchModel(Model):
         device = self._device()
         with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
             torch.manual_seed(int(rng.integers(2**31)))
-            network = self._network().to(device)
+            network = self.network() if self._continues() else self._network().to(device)
             self.validation_losses_ = self._descend(network, train, validation, rng)
         self.weights_ = {k: v.numpy(force=True).copy() for k, v in network.state_dict().items()}
 
@@ -102,10 +106,10 @@ class TorchModel(Model):
         batch_size = min(self.batch_size, len(train))
         steps = max(_MIN_STEPS_PER_EPOCH, min(len(train), _MAX_ROWS_PER_EPOCH) // batch_size)
 
-        history = [self._mean_loss(network, validation)]
-        to_beat, last_gain = history[0], 0
         label = f"training {type(self).__name__}"
-        with progress_bar(label, self.max_epochs * steps, "steps", show=self.verbose) as bar:
+        with self._progress(label, self.max_epochs * steps, "steps") as bar:
+            history = [self._mean_loss(network, validation)]
+            to_beat, last_gain = history[0], 0
             for epoch in range(1, self.max_epochs + 1):
                 network.train()
                 order = torch.from_numpy(train.draw(steps * batch_size, rng)).to(current.device)
@@ -136,7 +140,11 @@ class TorchModel(Model):
         network.eval()
         device, step = next(network.parameters()).device, self._chunk_rows()
         X, y = (torch.from_numpy(array).split(step) for array in (rows.X, rows.y))
-        losses = [network.losses(a.to(device), b.to(device)) for a, b in zip(X, y, strict=True)]
+        losses = []
+        with self._progress("validating", len(rows), "events") as bar:
+            for inputs, labels in zip(X, y, strict=True):
+                losses.append(network.losses(inputs.to(device), labels.to(device)))
+                bar.update(len(labels))
         loss = float(np.average(torch.cat(losses).numpy(force=True), weights=rows.weights))
         if not np.isfinite(loss):
             raise InputError(

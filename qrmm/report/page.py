@@ -5,13 +5,16 @@ from typing import Any
 
 import jinja2
 
-from qrmm.report.plots import data_uri, roc_figure
+from qrmm.report.plots import data_uri, roc_figure, shots_figure
+from qrmm.study.backends import describe_cost
 
 
-def remark(details: Mapping[str, float]) -> str:
-    """What a reader should know about one fit."""
-    if "loss_floor" in details:
-        return "loss {loss:.4g}, floor {loss_floor:.4g}".format(**details)
+def remark(result: Mapping[str, Any]) -> str:
+    """What a reader should know about one row of results."""
+    if result.get("cost", {}).get("qubits"):
+        return describe_cost(result["cost"])
+    if "loss_floor" in result["details"] and result["backend"] == "simulator":
+        return "loss {loss:.4g}, floor {loss_floor:.4g}".format(**result["details"])
     return ""
 
 
@@ -20,7 +23,10 @@ def render(run: Mapping[str, Any]) -> str:
     by_signal: dict[str, list[Any]] = {}
     for result in run["results"]:
         by_signal.setdefault(result["signal"], []).append(result)
-    plots = {signal: data_uri(roc_figure(results)) for signal, results in by_signal.items()}
+    plots = {
+        signal: [data_uri(figure) for figure in (roc_figure(rows), shots_figure(rows)) if figure]
+        for signal, rows in by_signal.items()
+    }
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("qrmm.report", "."),
         autoescape=True,

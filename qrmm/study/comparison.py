@@ -1,21 +1,27 @@
 """Run a comparison: train every model on the same events, and test it on the same others."""
 
+import copy
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 from sklearn.base import clone, is_classifier
 
 import qrmm
+from qrmm.circuits.backends.base import Backend
+from qrmm.core.table import FeatureTable
 from qrmm.learning.saving import save
-from qrmm.study.dataset import Dataset
+from qrmm.study.backends import scoring_backends
+from qrmm.study.dataset import Dataset, join
 from qrmm.study.description import Study
 from qrmm.study.metrics import Bootstrap, Pair, roc_curve
 from qrmm.study.models import MODELS
-from qrmm.study.training import fit_details, new_model, signal_scores
 from qrmm.study.samples import Sample
+from qrmm.study.training import fit_details, new_model, signal_scores
 
 RESULTS_VERSION = 1
 Log = Callable[[str], None]
@@ -25,6 +31,10 @@ def run_study(study: Study, folder: Path, log: Log | None = None) -> dict[str, A
     """Returns the content of results.json. The models and the split go into `folder`."""
     dataset = Dataset.load(study)
     models = {name: new_model(study, name, dataset.background.table) for name in study.models}
+    backends = scoring_backends(study.backend)
+    for name, backend in product(models, backends):
+        if MODELS[name].quantum:
+            clone(models[name]).set_params(backend=backend).check_parameters()
     results = []
     fitted: dict[tuple[str, Sample | None], tuple[Any, dict[str, Any]]] = {}
     for position, signal in enumerate(dataset.signals, start=1):
@@ -42,25 +52,19 @@ def run_study(study: Study, folder: Path, log: Log | None = None) -> dict[str, A
                 save(model, folder / file)
                 fitted[name, seen] = model, record
             model, record = fitted[name, seen]
-            scores = Pair(*(signal_scores(model, table.values) for table in tests))
-            auc, roc = bootstrap.auc(scores), roc_curve(scores, weights)
-            results.append(
-                {
+            for backend in backends if MODELS[name].quantum else [None]:
+                result = {
                     "model": name,
                     "signal": signal.name,
-                    "backend": "simulator" if MODELS[name].quantum else "classical",
+                    "backend": backend.name if backend else "classical",
                     "settings": dict(study.options.get(name, {})),
                     "task": "supervised" if seen else "background only",
-                    "auc": auc.value,
-                    "auc_low": auc.low,
-                    "auc_high": auc.high,
                     **record,
-                    "details": fit_details(model),
-                    "roc": {key: v.round(7).tolist() for key, v in roc._asdict().items()},
+                    **evaluate(model, backend, tests, bootstrap),
                 }
-            )
-            if log:
-                log(f"{signal.name}: {name} has AUC {auc.value:.4f}")
+                results.append(result)
+                if log:
+                    log(f"{signal.name}: {name} ({result['backend']}) has AUC {result['auc']:.4f}")
     dataset.write_split(folder / "split.h5")
     return {
         "qrmm_version": qrmm.__version__,
@@ -70,6 +74,21 @@ def run_study(study: Study, folder: Path, log: Log | None = None) -> dict[str, A
         "warnings": list(dataset.warnings),
         "results": results,
     }
+
+
+def evaluate(
+    model: Any, backend: Backend | None, tests: Sequence[FeatureTable], bootstrap: Bootstrap
+) -> dict[str, Any]:
+    found: dict[str, Any] = {"details": fit_details(model)}
+    table, labels = join(tests)
+    if backend is not None:
+        model = copy.copy(model).set_params(backend=backend)
+        found["cost"] = asdict(model.price(table.values[:1]))  # for one event
+    every = signal_scores(model, table.values)
+    scores = Pair(every[labels == 0], every[labels == 1])
+    auc, roc = bootstrap.auc(scores), roc_curve(scores, bootstrap.weights)
+    curve = {key: values.round(7).tolist() for key, values in roc._asdict().items()}
+    return {"auc": auc.value, "auc_low": auc.low, "auc_high": auc.high, **found, "roc": curve}
 
 
 def fit(model: Any, dataset: Dataset, signal: Sample | None) -> float:

@@ -68,6 +68,7 @@ class Training(Inputs):
     )
     options: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by model
     seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    backend: Names = ()
     allow_mismatch: bool = False
 
     @model_validator(mode="after")

@@ -10,11 +10,12 @@ from sklearn.base import is_classifier
 from qrmm.classical.features import Features, iter_features
 from qrmm.classical.layout import C46_NAMES, matrix_layout, sectors
 from qrmm.core.errors import InputError
-from qrmm.core.files import Paths
+from qrmm.core.files import PathLike, Paths
 from qrmm.core.provenance import require_match
 from qrmm.core.table import FeatureTable
 from qrmm.events.selection import SelectionLike
 from qrmm.learning.estimators import require_same_columns
+from qrmm.learning.saving import load
 from qrmm.study.dataset import join, read_samples
 from qrmm.study.description import Training
 from qrmm.study.models import build_model
@@ -42,7 +43,13 @@ def signal_scores(model: Any, X: Any) -> np.ndarray:
     return model.decision_function(X) if is_classifier(model) else model.anomaly_score(X)
 
 
-def train(settings: Training, *, verbose: bool = False) -> Any:
+def set_backend(model: Any, backend: Any) -> None:
+    if "backend" not in model.get_params():
+        raise InputError(f"{type(model).__name__} is classical, so it takes no --backend.")
+    model.set_params(backend=backend).check_parameters()
+
+
+def train(settings: Training, start_from: PathLike | None = None, *, verbose: bool = False) -> Any:
     """Fit the one model in `settings`. Several signals make it a multi-class model."""
     (name,) = settings.models
     supervised = is_classifier(new_model(settings, name))
@@ -54,8 +61,20 @@ def train(settings: Training, *, verbose: bool = False) -> Any:
     background, signals, _ = read_samples(settings, settings.background, settings.signal)
     require_distinct({f"the signal {signal.name}": signal for signal in signals})
     table, labels = join([sample.table for sample in (background, *signals)])
-    model = new_model(settings, name, table).set_params(verbose=verbose)
-    model.fit(table, labels, table.weights)
+    model = new_model(settings, name, table)
+    if start_from is not None:
+        wanted, model = type(model), load(start_from)
+        if type(model) is not wanted or "warm_start" not in model.get_params():
+            raise InputError(
+                f"{start_from} holds a {type(model).__name__}, which {name} cannot fine-tune."
+            )
+        model._checked(table)
+        model.set_params(warm_start=True, **settings.options.get(name, {}))
+    for backend in settings.backend:
+        set_backend(model, backend)
+    model.set_params(verbose=verbose).fit(table, labels, table.weights)
+    if settings.backend:
+        model.backend = "simulator"  # where it is scored is the next user's choice
     model.sample_names_ = tuple(sample.name for sample in (background, *signals))
     return model
 

@@ -85,3 +85,24 @@ def test_an_allowed_mismatch_is_on_the_report(cli, samples):
     write_adfilter(Path("13.root"), random_events(50, 3, sqrt_s=13000))
     cli("compare", *samples[:3], "13.root", "--models", "bdt", "--allow-mismatch")
     assert "13600 GeV against 13000 GeV" in Path("qrmm-run/report.html").read_text()
+
+
+def test_a_noisy_backend_brings_the_whole_answer(cli, samples):
+    printed = cli("compare", *samples, *QUICK, "--models", "vqc,mlp", "--backend", "fake_kingston")
+    results = json.loads(Path("qrmm-run/results.json").read_text())["results"]
+    by_backend = {result["backend"]: result for result in results}
+    assert results[0]["backend"] == "simulator"
+    assert {"simulator_shots (64)", "fake_kingston (unmitigated)", "classical"} < set(by_backend)
+    assert by_backend["fake_kingston"]["cost"]["two_qubit_gates"] == 18
+    assert by_backend["fake_kingston"]["auc"] == pytest.approx(results[0]["auc"], abs=0.1)
+    assert "18 two-qubit gates" in printed
+    assert Path("qrmm-run/report.html").read_text().count("<img") == 2
+
+    model = Path("qrmm-run", results[0]["model_file"])
+    options = ["--set", "max_epochs=1", "--backend", "simulator_shots", "--start-from", model]
+    cli("train", "vqc", *samples, *options, "--out", "tuned")
+    cli("score", "tuned", "S.root", "--backend", "aer", "--out", "scores.h5")
+    with h5py.File("scores.h5") as file:
+        expected = qrmm.load("tuned").decision_function(qrmm.read_features("S.root"))
+        np.testing.assert_allclose(file["scores"], expected, atol=1e-3)
+    assert "fake_kingston" in cli("backends")

@@ -1,0 +1,116 @@
+"""Qiskit Aer: exact, with shots, or with a device's full noise model.
+
+Aer returns exact probabilities, and the shots are drawn from those. With its own sampling and a
+seed, identical circuits would get identical shot noise.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import torch
+from qiskit import QuantumCircuit, transpile
+from qiskit_aer import AerSimulator
+from qiskit_aer.noise import NoiseModel
+
+from qrmm.circuits.backends.config import BackendConfig
+from qrmm.circuits.backends.devices import Placement
+from qrmm.circuits.backends.exact import States
+from qrmm.circuits.backends.experiments import Experiment
+from qrmm.circuits.backends.measuring import MeasuringBackend
+from qrmm.circuits.backends.mitigation import confusion_matrices, on_each_qubit
+from qrmm.circuits.free_angles import AngleMap, free_angles
+from qrmm.circuits.requests import once_per_circuit
+
+_DENSITY_MATRIX_QUBITS = 12
+_BASIS = [
+    "id",
+    "x",
+    "y",
+    "z",
+    "h",
+    "s",
+    "sdg",
+    "sx",
+    "p",
+    "u",
+    "rx",
+    "ry",
+    "rz",
+    "cx",
+    "cz",
+    "cp",
+    "rzz",
+]
+
+
+class AerBackend(MeasuringBackend):
+    max_circuits = 5_000_000
+
+    def __init__(self, config: BackendConfig, name: str) -> None:
+        super().__init__(config, name)
+        self.circuits_per_step = 2 if config.device else 256
+        if config.device:
+            self.has_states = False
+            self.max_qubits, self.max_circuits = _DENSITY_MATRIX_QUBITS, 100_000
+
+    def states_function(self, circuit: QuantumCircuit) -> States:
+        def states(values: torch.Tensor) -> torch.Tensor:
+            found = _execute(*_prepared(circuit, None), values.numpy(force=True), "statevector")
+            return torch.from_numpy(found)
+
+        return states
+
+    def distributions(self, experiment: Experiment, values: np.ndarray) -> np.ndarray:
+        if (placed := self.placement(experiment)) is None:
+            exact = _execute(
+                *_prepared(experiment.circuit, experiment.qubits), values, "probabilities"
+            )
+        else:
+            prepared = _saving(placed.circuit, placed.measured)
+            options = {"method": "density_matrix", "noise_model": noise_model(placed)}
+            exact = _execute(*prepared, values[:, placed.columns], "probabilities", **options)
+            exact = on_each_qubit(exact, confusion_matrices(placed.readout_flips))
+        return self.with_shots(exact, values)
+
+
+@lru_cache(32)
+def noise_model(placed: Placement) -> NoiseModel:
+    model = NoiseModel(basis_gates=list(placed.circuit.count_ops()))
+    for (name, qubits), error in placed.gate_errors.items():
+        model.add_quantum_error(error, name, qubits)
+    return model
+
+
+@once_per_circuit
+def _prepared(
+    circuit: QuantumCircuit, qubits: tuple[int, ...] | None
+) -> tuple[QuantumCircuit, Any]:
+    translated = transpile(circuit, basis_gates=_BASIS, optimization_level=0)
+    freed, to_angles = _saving(translated, qubits)
+    columns = [list(circuit.parameters).index(p) for p in translated.parameters]
+    return freed, lambda values: to_angles(values[:, columns])
+
+
+@once_per_circuit
+def _saving(
+    circuit: QuantumCircuit, qubits: tuple[int, ...] | None
+) -> tuple[QuantumCircuit, AngleMap]:
+    """Aer binds plain parameters much faster than it evaluates expressions."""
+    freed, to_angles = free_angles(circuit)
+    if qubits is None:
+        freed.save_statevector()
+    else:
+        freed.save_probabilities(list(qubits))
+    return freed, to_angles
+
+
+def _execute(
+    circuit: QuantumCircuit, to_angles: Any, values: np.ndarray, wanted: str, **options: Any
+) -> np.ndarray:
+    angles = to_angles(torch.from_numpy(values)).numpy()
+    binds = [dict(zip(circuit.parameters, angles.T.tolist(), strict=True))] if angles.size else None
+    simulator = AerSimulator(**{"method": "statevector", "max_parallel_experiments": 0, **options})
+    result = simulator.run(circuit, shots=1, parameter_binds=binds).result()
+    rows = range(len(values)) if binds else [0] * len(values)
+    return np.array([np.asarray(result.data(row)[wanted]) for row in rows])

@@ -1,0 +1,152 @@
+"""Requests as experiments: circuits that end in a measurement of some qubits."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from qiskit import QuantumCircuit
+from qiskit.quantum_info import SparsePauliOp
+
+from qrmm.circuits.arguments import (
+    as_values,
+    check_observables,
+    check_qubits,
+    pauli_sums,
+    require_finite,
+)
+from qrmm.circuits.layers import in_sequence
+from qrmm.circuits.requests import Expectations, Overlaps, Probabilities, Request, once_per_circuit
+from qrmm.circuits.simulator.program import Pauli
+
+
+@dataclass(frozen=True, eq=False)
+class Experiment:
+    circuit: QuantumCircuit  # without its measurements
+    qubits: tuple[int, ...]  # the first is an outcome's lowest bit
+    n_rows: int
+    values: Callable[[slice], torch.Tensor]  # made on demand: a kernel has very many rows
+    effects: torch.Tensor | None  # (outcomes, results); None keeps the whole distribution
+
+    def results(self, distributions: torch.Tensor) -> torch.Tensor:
+        return distributions if self.effects is None else distributions @ self.effects
+
+    def blocks(self, size: int) -> Iterator[slice]:
+        return (
+            slice(start, min(start + size, self.n_rows)) for start in range(0, self.n_rows, size)
+        )
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The request's result is `arrange` of the sum of the experiments' results."""
+
+    experiments: list[Experiment]
+    width: int  # of those results
+    arrange: Callable[[torch.Tensor], torch.Tensor] = lambda results: results
+
+
+def plan(request: Request) -> Plan:
+    circuit = request.circuit
+    values = as_values(request.values, circuit.num_parameters).cpu()
+    require_finite(values.numpy(force=True))
+    if isinstance(request, Overlaps):
+        others = request.others
+        others = None if others is None else as_values(others, circuit.num_parameters).cpu()
+        return _overlap_plan(circuit, values, others)
+    if isinstance(request, Probabilities):
+        qubits = tuple(check_qubits(request.qubits, circuit.num_qubits))
+        return Plan(
+            [Experiment(circuit, qubits, len(values), values.__getitem__, None)], 2 ** len(qubits)
+        )
+    return _expectation_plan(request, values)
+
+
+def _expectation_plan(request: Expectations, values: torch.Tensor) -> Plan:
+    observables: Sequence[SparsePauliOp] = check_observables(
+        request.observables, request.circuit.num_qubits
+    )
+    sums = pauli_sums(observables)
+    experiments = []
+    for basis, members in _compatible_groups(dict.fromkeys(p for terms in sums for p in terms)):
+        qubits = tuple(
+            q for q in range(request.circuit.num_qubits) if _support(basis) >> q & 1
+        ) or (0,)
+        outcomes = np.arange(2 ** len(qubits))
+        effects = np.zeros((len(outcomes), len(sums)))
+        for pauli in members:
+            bits = sum((_support(pauli) >> qubit & 1) << i for i, qubit in enumerate(qubits))
+            signs = np.where(np.bitwise_count(outcomes & bits) % 2, -1.0, 1.0)
+            effects += np.outer(signs, [terms.get(pauli, 0.0) for terms in sums])
+        rotated = _in_basis(request.circuit, basis.x_mask, basis.x_mask & basis.z_mask)
+        experiments.append(
+            Experiment(rotated, qubits, len(values), values.__getitem__, torch.tensor(effects))
+        )
+    return Plan(experiments, len(sums))
+
+
+def _support(pauli: Pauli) -> int:
+    return pauli.x_mask | pauli.z_mask
+
+
+def _compatible_groups(paulis: dict[Pauli, None]) -> list[tuple[Pauli, list[Pauli]]]:
+    """Groups that one measurement serves, each with its basis on every qubit."""
+    groups: list[tuple[Pauli, list[Pauli]]] = []
+    for pauli in paulis:
+        for position, (basis, members) in enumerate(groups):
+            differs = (pauli.x_mask ^ basis.x_mask) | (pauli.z_mask ^ basis.z_mask)
+            if not differs & _support(pauli) & _support(basis):
+                wider = Pauli(basis.x_mask | pauli.x_mask, basis.z_mask | pauli.z_mask)
+                groups[position] = wider, [*members, pauli]
+                break
+        else:
+            groups.append((pauli, [pauli]))
+    return groups
+
+
+@once_per_circuit
+def _in_basis(circuit: QuantumCircuit, x_or_y: int, y: int) -> QuantumCircuit:
+    if not x_or_y:
+        return circuit
+    rotated = circuit.copy()
+    for qubit in range(circuit.num_qubits):
+        if y >> qubit & 1:
+            rotated.sdg(qubit)
+        if x_or_y >> qubit & 1:
+            rotated.h(qubit)
+    return rotated
+
+
+def _overlap_plan(
+    circuit: QuantumCircuit, values: torch.Tensor, others: torch.Tensor | None
+) -> Plan:
+    """The overlap is the probability of all zeros after U(x) and then the inverse of U(y)."""
+    n = len(values)
+    columns = values if others is None else others
+    # Pairs run row by row. Among one set, they stop at the diagonal.
+    lengths = torch.arange(1, n + 1) if others is None else torch.full((n,), len(columns))
+    starts = lengths.cumsum(0) - lengths
+
+    def pairs(rows: slice) -> torch.Tensor:
+        index = torch.arange(rows.start, rows.stop)
+        first = torch.searchsorted(starts, index, right=True) - 1
+        return torch.cat([values[first], columns[index - starts[first]]], dim=1)
+
+    def arrange(results: torch.Tensor) -> torch.Tensor:
+        if others is not None:
+            return results.view(n, len(columns))
+        lower = results.new_zeros(n, n).index_put(tuple(torch.tril_indices(n, n)), results[:, 0])
+        return lower + lower.tril(-1).T
+
+    all_zeros = torch.eye(2**circuit.num_qubits, 1, dtype=torch.float64)
+    qubits = tuple(range(circuit.num_qubits))
+    return Plan(
+        [Experiment(_there_and_back(circuit), qubits, int(lengths.sum()), pairs, all_zeros)],
+        1,
+        arrange,
+    )
+
+
+@once_per_circuit
+def _there_and_back(circuit: QuantumCircuit) -> QuantumCircuit:
+    return in_sequence(circuit, circuit.inverse())
