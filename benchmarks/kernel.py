@@ -26,9 +26,7 @@ def main() -> None:
     print(machine())
     for name, timing in (("FidelityKernel", ours), ("FidelityStatevectorKernel", peer)):
         print(f"{name:28}{timing.seconds['matrix']:8.2f} s{timing.peak_mb:8.0f} MB")
-    print(
-        f"{peer.seconds['matrix'] / ours.seconds['matrix']:.0f} times as fast, with the same numbers"
-    )
+    print(f"{peer.seconds['matrix'] / ours.seconds['matrix']:.0f} times as fast, same numbers")
 
 
 if __name__ == "__main__":

@@ -57,7 +57,7 @@ def main() -> None:
 
     names = options.models.split(",")
     bootstrap = Bootstrap(Pair(np.ones(SAMPLES["ttbar"][2]), np.ones(SAMPLES["sh500"][2])))
-    scores = parallel_map(test_scores, product(names, SEEDS, [options.folder]))
+    scores = iter(list(parallel_map(test_scores, product(names, SEEDS, [options.folder]))))
     print(f"| Mean AUC of {len(SEEDS)} seeds | {' | '.join(SIGNALS)} |")
     aucs = {}  # by seed, signal, then the value and its replicates
     for name in names:

@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import loopback_only  # noqa: F401
 import pytest
 from hypothesis import settings
 
@@ -22,6 +23,11 @@ def public_data():
     if not (SHARED / "data").is_dir():
         pytest.skip("The public event files are not beside the checkout.")
     return SHARED / "data"
+
+
+@pytest.fixture(autouse=True)
+def own_jobs_folder(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("QRMM_JOBS", str(tmp_path_factory.mktemp("jobs")))
 
 
 @pytest.fixture

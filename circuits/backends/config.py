@@ -2,11 +2,19 @@
 
 import importlib
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from qrmm.circuits.backends.base import Backend
 from qrmm.core.errors import InputError, choose
@@ -18,7 +26,7 @@ _lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value
 
 
 class BackendConfig(Settings):
-    kind: Annotated[Literal["simulator", "aer", "pennylane"], _lower]
+    kind: Annotated[Literal["simulator", "aer", "pennylane", "ibm"], _lower]
     shots: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     seed: NonNegativeInt = 0
     device: Annotated[str | None, _lower] = None
@@ -28,6 +36,14 @@ class BackendConfig(Settings):
     gradient: Annotated[Literal["adjoint", "parameter-shift", "spsa"], _lower] = "adjoint"
     pennylane_device: Annotated[str, _lower] = "default.qubit"
     max_circuits: PositiveInt | None = None
+    # For IBM hardware:
+    budget_seconds: PositiveFloat = 120
+    twirling: bool = False
+    dynamical_decoupling: bool = False
+    max_tiles: PositiveInt = 16
+    max_gate_error: PositiveFloat = 0.01
+    max_readout_error: PositiveFloat = 0.06
+    max_circuits_per_job: Annotated[int, Field(ge=3)] = 300
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -35,6 +51,8 @@ class BackendConfig(Settings):
             raise ValueError("Name a PennyLane device with pennylane_device, not device.")
         if self.kind == "simulator" and self.device and not self.shots:
             raise ValueError("The simulator draws a device's noise shot by shot: set shots.")
+        if self.kind == "ibm" and not (self.device and self.shots):
+            raise ValueError("IBM hardware needs a device and shots.")
         if not self.device and (self.layout or self.mitigation != "none"):
             raise ValueError("layout and mitigation need a device.")
         return self
@@ -52,6 +70,7 @@ class BackendConfig(Settings):
 
 _IMPLEMENTATIONS = {
     "simulator": "exact.ExactBackend",
+    "ibm": "ibm.IBMBackend",
     "aer": "aer.AerBackend",
     "pennylane": "pennylane.PennyLaneBackend",
 }
@@ -66,7 +85,11 @@ def resolve_backend(backend: BackendLike, **changes: Any) -> Backend:
     elif isinstance(backend, Mapping):
         settings, name = dict(backend), "custom"
     elif isinstance(backend, str | os.PathLike):
-        path = Path(backend)
+        path, lower = Path(backend), str(backend).lower()
+        if re.fullmatch(r"ibm_\w+", lower) and lower not in shipped_configs():
+            resolved = resolve_backend("ibm_kingston", device=lower, **changes)
+            resolved.name = lower
+            return resolved
         is_file = path.suffix.lower() == ".toml" or len(path.parts) > 1
         path = find_files(path)[0] if is_file else choose("backend", backend, shipped_configs())
         settings, name = BackendConfig.parse(read_toml(path), path).model_dump(), path.stem

@@ -1,6 +1,6 @@
 """Requests as experiments: circuits that end in a measurement of some qubits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -25,16 +25,11 @@ class Experiment:
     circuit: QuantumCircuit  # without its measurements
     qubits: tuple[int, ...]  # the first is an outcome's lowest bit
     n_rows: int
-    values: Callable[[slice], torch.Tensor]  # made on demand: a kernel has very many rows
+    values: Callable[[torch.Tensor], torch.Tensor]  # by row number; a kernel has too many to hold
     effects: torch.Tensor | None  # (outcomes, results); None keeps the whole distribution
 
     def results(self, distributions: torch.Tensor) -> torch.Tensor:
         return distributions if self.effects is None else distributions @ self.effects
-
-    def blocks(self, size: int) -> Iterator[slice]:
-        return (
-            slice(start, min(start + size, self.n_rows)) for start in range(0, self.n_rows, size)
-        )
 
 
 @dataclass(frozen=True)
@@ -43,7 +38,9 @@ class Plan:
 
     experiments: list[Experiment]
     width: int  # of those results
+    inputs: tuple[torch.Tensor, ...]  # all that the experiments' values are made from
     arrange: Callable[[torch.Tensor], torch.Tensor] = lambda results: results
+    rows_per_event: int = 1
 
 
 def plan(request: Request) -> Plan:
@@ -56,9 +53,8 @@ def plan(request: Request) -> Plan:
         return _overlap_plan(circuit, values, others)
     if isinstance(request, Probabilities):
         qubits = tuple(check_qubits(request.qubits, circuit.num_qubits))
-        return Plan(
-            [Experiment(circuit, qubits, len(values), values.__getitem__, None)], 2 ** len(qubits)
-        )
+        experiment = Experiment(circuit, qubits, len(values), values.__getitem__, None)
+        return Plan([experiment], 2 ** len(qubits), (values,))
     return _expectation_plan(request, values)
 
 
@@ -82,7 +78,7 @@ def _expectation_plan(request: Expectations, values: torch.Tensor) -> Plan:
         experiments.append(
             Experiment(rotated, qubits, len(values), values.__getitem__, torch.tensor(effects))
         )
-    return Plan(experiments, len(sums))
+    return Plan(experiments, len(sums), (values,))
 
 
 def _support(pauli: Pauli) -> int:
@@ -127,8 +123,8 @@ def _overlap_plan(
     lengths = torch.arange(1, n + 1) if others is None else torch.full((n,), len(columns))
     starts = lengths.cumsum(0) - lengths
 
-    def pairs(rows: slice) -> torch.Tensor:
-        index = torch.arange(rows.start, rows.stop)
+    def pairs(index: torch.Tensor) -> torch.Tensor:
+        index = index.contiguous()
         first = torch.searchsorted(starts, index, right=True) - 1
         return torch.cat([values[first], columns[index - starts[first]]], dim=1)
 
@@ -140,11 +136,10 @@ def _overlap_plan(
 
     all_zeros = torch.eye(2**circuit.num_qubits, 1, dtype=torch.float64)
     qubits = tuple(range(circuit.num_qubits))
-    return Plan(
-        [Experiment(_there_and_back(circuit), qubits, int(lengths.sum()), pairs, all_zeros)],
-        1,
-        arrange,
-    )
+    experiment = Experiment(_there_and_back(circuit), qubits, int(lengths.sum()), pairs, all_zeros)
+    if others is None:
+        return Plan([experiment], 1, (values,), arrange)
+    return Plan([experiment], 1, (values, others), arrange, max(1, len(others)))
 
 
 @once_per_circuit

@@ -2,6 +2,7 @@
 
 import hashlib
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ from qiskit import QuantumCircuit
 from qrmm.circuits.backends.base import Backend, Cost
 from qrmm.circuits.backends.devices import Placement, place
 from qrmm.circuits.backends.exact import States, overlaps_of_states, simulator_for
-from qrmm.circuits.backends.experiments import Experiment, plan
+from qrmm.circuits.backends.experiments import Experiment, Plan, plan
 from qrmm.circuits.backends.mitigation import correct_readout
 from qrmm.circuits.free_angles import free_angles
 from qrmm.circuits.requests import Overlaps, Request, once_per_circuit
@@ -59,13 +60,21 @@ class MeasuringBackend(Backend):
         differentiate = torch.is_grad_enabled() and request.values.requires_grad
         if isinstance(request, Overlaps) and self.has_states and not differentiate:
             return self._overlaps(self.states_function(request.circuit), request)
-        todo = plan(request)
+        measure = self._differentiable if differentiate else self._measure
+        return self._run_experiments(plan(request), request, measure)
+
+    def _run_experiments(
+        self,
+        todo: Plan,
+        request: Request,
+        measure: Callable[[Experiment, torch.Tensor], torch.Tensor],
+    ) -> torch.Tensor:
         total = torch.zeros(todo.experiments[0].n_rows, todo.width, dtype=torch.float64)
         for experiment in todo.experiments:
-            for rows in experiment.blocks(self._block_rows(experiment)):
-                values = experiment.values(rows)
-                measure = self._differentiable if differentiate else self._measure
-                total[rows] += measure(experiment, values)
+            step = self._block_rows(experiment)
+            for start in range(0, len(total), step):
+                rows = torch.arange(start, min(start + step, len(total)))
+                total[start : start + step] += measure(experiment, experiment.values(rows))
         return todo.arrange(total).to(request.values.device, request.values.dtype)
 
     def _block_rows(self, experiment: Experiment) -> int:

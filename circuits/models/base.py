@@ -17,6 +17,7 @@ from qrmm.circuits.encodings import ENCODINGS, Encoding, EncodingRequest
 from qrmm.circuits.requests import Request
 from qrmm.circuits.simulator.walk import MAX_QUBITS
 from qrmm.core.errors import InputError, choose
+from qrmm.learning.data import Rows
 from qrmm.learning.estimators import Model, Scorer, estimator
 from qrmm.learning.training import Network
 
@@ -86,6 +87,13 @@ class CircuitModel(Model):
     def _chunk_rows(self) -> int:
         step = resolve_backend(self.backend).circuits_per_step
         return super()._chunk_rows() if step is None else max(1, step // self._circuits_per_event())
+
+    def _train(self, table: object, train: Rows, validation: Rows | None) -> Rows:
+        passes = getattr(self, "max_epochs", 1)
+        resolve_backend(self.backend).check_affordable(
+            len(train) * passes * self._circuits_per_event()
+        )
+        return super()._train(table, train, validation)
 
     def _in_chunks(self, X: np.ndarray, prepare: Scorer = np.asarray) -> np.ndarray:
         resolve_backend(self.backend).check_affordable(len(X) * self._circuits_per_event())

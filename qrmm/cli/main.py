@@ -9,6 +9,7 @@ import qrmm
 from qrmm.cli.backends import backends
 from qrmm.cli.compare import compare
 from qrmm.cli.features import features
+from qrmm.cli.hardware import fetch, jobs, submit
 from qrmm.cli.models import score, train
 from qrmm.cli.simulate import simulate
 from qrmm.core.errors import MissingExtraError
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (simulate, features, compare, train, score, backends):
+for command in (simulate, features, compare, train, score, backends, submit, jobs, fetch):
     app.command()(command)
 
 

@@ -8,10 +8,10 @@ from typing import Any
 from qrmm.core.errors import InputError
 from qrmm.core.files import PathLike, write_text
 from qrmm.report.page import render
-from qrmm.study.comparison import Log, run_study
+from qrmm.study.comparison import RESULTS, Log, read_results, run_study
 from qrmm.study.description import Study
 
-RESULTS, REPORT = "results.json", "report.html"
+REPORT = "report.html"
 
 
 def compare(
@@ -21,10 +21,23 @@ def compare(
     study = Study.parse(settings, "compare")
     folder = run_folder(out)
     run = run_study(study, folder, log)
+    _write(run, folder)
+    return run
+
+
+def add_hardware(folder: Path, run_id: str, comparison: dict[str, Any]) -> None:
+    """Put a submission's results into the run that its events came from."""
+    run = read_results(folder)
+    if run["run_id"] != run_id:
+        raise InputError(f"{folder} now holds another comparison, so its report was left as it is.")
+    others = [entry for entry in run["hardware"] if entry["submission"] != comparison["submission"]]
+    _write(run | {"hardware": [*others, comparison]}, folder)
+
+
+def _write(run: dict[str, Any], folder: Path) -> None:
     page = render(run)
     write_text(folder / RESULTS, json.dumps(run, indent=1, default=str))
     write_text(folder / REPORT, page)
-    return run
 
 
 def run_folder(out: PathLike | None) -> Path:

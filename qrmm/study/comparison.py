@@ -1,6 +1,8 @@
 """Run a comparison: train every model on the same events, and test it on the same others."""
 
 import copy
+import hashlib
+import json
 import re
 import time
 from collections.abc import Callable, Sequence
@@ -13,6 +15,8 @@ from sklearn.base import clone, is_classifier
 
 import qrmm
 from qrmm.circuits.backends.base import Backend
+from qrmm.core.errors import InputError
+from qrmm.core.files import find_files, reading
 from qrmm.core.table import FeatureTable
 from qrmm.learning.saving import save
 from qrmm.study.backends import scoring_backends
@@ -23,7 +27,7 @@ from qrmm.study.models import MODELS
 from qrmm.study.samples import Sample
 from qrmm.study.training import fit_details, new_model, signal_scores
 
-RESULTS_VERSION = 1
+RESULTS, RESULTS_VERSION = "results.json", 1
 Log = Callable[[str], None]
 
 
@@ -65,15 +69,28 @@ def run_study(study: Study, folder: Path, log: Log | None = None) -> dict[str, A
                 results.append(result)
                 if log:
                     log(f"{signal.name}: {name} ({result['backend']}) has AUC {result['auc']:.4f}")
-    dataset.write_split(folder / "split.h5")
+    dataset.write(folder)
+    samples = dataset.describe()
+    defining = json.dumps([study.model_dump(exclude={"backend"}), samples], default=str)
     return {
         "qrmm_version": qrmm.__version__,
         "format_version": RESULTS_VERSION,
+        "run_id": hashlib.sha256(defining.encode()).hexdigest()[:16],
         "study": study.model_dump(),
-        "samples": dataset.describe(),
+        "samples": samples,
         "warnings": list(dataset.warnings),
         "results": results,
+        "hardware": [],
     }
+
+
+def read_results(folder: Path) -> dict[str, Any]:
+    (path,) = find_files(folder / RESULTS)
+    with reading(path):
+        run = json.loads(path.read_text("utf-8"))
+        if run["format_version"] > RESULTS_VERSION:
+            raise InputError(f"{path} is from qrmm {run['qrmm_version']}, in a newer format.")
+    return run
 
 
 def evaluate(
@@ -88,7 +105,7 @@ def evaluate(
     scores = Pair(every[labels == 0], every[labels == 1])
     auc, roc = bootstrap.auc(scores), roc_curve(scores, bootstrap.weights)
     curve = {key: values.round(7).tolist() for key, values in roc._asdict().items()}
-    return {"auc": auc.value, "auc_low": auc.low, "auc_high": auc.high, **found, "roc": curve}
+    return {**auc.as_auc_fields(), **found, "roc": curve}
 
 
 def fit(model: Any, dataset: Dataset, signal: Sample | None) -> float:

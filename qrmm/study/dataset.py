@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from qrmm.classical.features import read_features
 from qrmm.core import hdf5
-from qrmm.core.files import PathLike
 from qrmm.core.table import FeatureTable
 from qrmm.study.description import BUNDLED_BACKGROUND, BUNDLED_SIGNALS, Study, Training
 from qrmm.study.samples import PARTS, Sample, check_comparable, name_samples
@@ -74,12 +74,16 @@ class Dataset:
                 "events": dict(zip(PARTS, np.bincount(parts).tolist(), strict=True)),
                 "provenance": sample.table.provenance.to_dict(),
                 "sources": [asdict(source) for source in sample.table.sources],
+                "test_file": f"test/{position}.h5",
             }
-            for sample, parts in self.parts.items()
+            for position, (sample, parts) in enumerate(self.parts.items())
         ]
 
-    def write_split(self, path: PathLike) -> None:
-        with SPLIT.create(path) as file:
+    def write(self, folder: Path) -> None:
+        """The split, and the test events, from which hardware runs are drawn."""
+        for sample, entry in zip(self.parts, self.describe(), strict=True):
+            self.part(sample, "test").write(folder / entry["test_file"])
+        with SPLIT.create(folder / "split.h5") as file:
             hdf5.write_header(file, {"samples": [s.name for s in self.parts], "parts": PARTS})
             for position, (sample, parts) in enumerate(self.parts.items()):
                 hdf5.append(file, f"{position}/ids", sample.table.ids, compress=True)

@@ -23,6 +23,9 @@ class Estimate(NamedTuple):
     low: float
     high: float
 
+    def as_auc_fields(self) -> dict[str, float]:
+        return {"auc": self.value, "auc_low": self.low, "auc_high": self.high}
+
 
 def fraction_above(scores: np.ndarray, weights: np.ndarray, cuts: np.ndarray) -> Pair:
     """The shares of the weight strictly above each cut, and at or above it."""

@@ -1,0 +1,1 @@
+"""IBM Quantum hardware: tiling, costs, and submissions that survive any interruption."""
