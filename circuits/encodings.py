@@ -10,9 +10,11 @@ from qiskit import QuantumCircuit
 
 from qrmm.circuits.amplitudes import rotation_tree, tree_angles
 from qrmm.circuits.layers import layered_circuit, slots
+from qrmm.circuits.simulator.api import Simulator
 from qrmm.core.errors import InputError
 
 MAX_AMPLITUDE_QUBITS = 12
+_WEAKEST_DIRECTION = 0.1  # of the mean sensitivity; boosting weaker ones would only wrap angles
 _BOUND = 6.0  # in deviations
 
 
@@ -103,6 +105,22 @@ def fixed_offsets(encoding: Encoding, *, own_map: bool) -> np.ndarray:
         return np.zeros(size)
     rng = np.random.default_rng(0)
     return rng.choice([-math.pi / 2, math.pi / 2], size) + rng.normal(0, 0.3, size)
+
+
+def evened_wiring(encoding: Encoding, offsets: np.ndarray) -> np.ndarray:
+    """Mix the features so that, near an average event, each moves the state equally far.
+
+    Left alone, a circuit is several times more sensitive in some directions than in others.
+    """
+    assert encoding.wiring is not None
+    step = 0.01
+    values = offsets + step * np.vstack([np.zeros_like(offsets), encoding.wiring])
+    center, *moved = Simulator(encoding.circuit).states(torch.from_numpy(values)).numpy()
+    slopes = (np.array(moved) - center) / step
+    slopes -= np.outer(slopes @ center.conj(), center)  # a change of phase is no change
+    sensitivities, directions = np.linalg.eigh((slopes.conj() @ slopes.T).real.astype(float))
+    gains = (sensitivities / sensitivities.mean()).clip(min=_WEAKEST_DIRECTION) ** -0.5
+    return directions * gains @ directions.T @ encoding.wiring
 
 
 def fixed_angles(

@@ -38,7 +38,8 @@ class AngleMap:
 
 def free_angles(circuit: QuantumCircuit) -> tuple[QuantumCircuit, AngleMap]:
     """The same circuit up to a phase, and the map from the old parameters to the new ones."""
-    freed, expressions = QuantumCircuit(circuit.num_qubits), []
+    freed = QuantumCircuit(circuit.num_qubits)
+    expressions: list[object] = []
     fresh = ParameterVector("angle", 0)
     for operation, qubits in _unrolled(circuit, range(circuit.num_qubits)):
         if operation.is_parameterized():

@@ -65,7 +65,7 @@ def once_per_circuit(
     prepare: Callable[Concatenate[QuantumCircuit, P], T],
 ) -> Callable[Concatenate[QuantumCircuit, P], T]:
     """Remember the result for the last few circuit objects and other (hashable) arguments."""
-    cached = lru_cache(32)(lambda key, *args, **kwargs: prepare(key.circuit, *args, **kwargs))
+    cached: Any = lru_cache(32)(lambda key, *args, **kwargs: prepare(key.circuit, *args, **kwargs))
 
     @wraps(prepare)
     def lookup(circuit: QuantumCircuit, /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -152,7 +152,7 @@ def _draw_trajectories(
             reached, changed = rng.standard_exponential(), False
             while len(hazards) and reached < hazards[-1]:
                 gate = np.searchsorted(hazards, reached)
-                pauli = min(np.searchsorted(faults.choices[gate], rng.random()), 14)
+                pauli = np.searchsorted(faults.choices[gate, :-1], rng.random())
                 for word in range(words):
                     effects[count, word] ^= faults.effects[gate, pauli, word]
                     changed |= effects[count, word] != 0

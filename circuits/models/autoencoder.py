@@ -12,7 +12,7 @@ from torch import nn
 
 from qrmm.circuits.backends.config import resolve_backend
 from qrmm.circuits.backends.exact import simulator_for
-from qrmm.circuits.encodings import fixed_angles, fixed_offsets
+from qrmm.circuits.encodings import fixed_angles
 from qrmm.circuits.layers import in_sequence, layered_circuit
 from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
 from qrmm.circuits.requests import Probabilities, Request
@@ -71,15 +71,13 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
         return fixed_angles(X, self.input_scale_, self.wiring_, self.offsets_)
 
     def _build(self, train: Rows, rng: np.random.Generator) -> None:
-        encoding = self._encoding(self.n_layers, train.X.shape[1])
-        n_qubits = encoding.circuit.num_qubits
-        self.wiring_ = encoding.wiring
-        self.offsets_ = fixed_offsets(encoding, own_map=not isinstance(self.encoding, str))
+        encoder = self._fix_encoding(train.X.shape[1])
+        n_qubits = encoder.num_qubits
         # The latent qubits are spread along the line, so that each is within reach of some trash.
         n_latent = min(self.n_latent, n_qubits - 1)
         latent = ((np.arange(n_latent) + 0.5) * n_qubits / max(n_latent, 1)).astype(int)
         self.trash_qubits_ = tuple(q for q in range(n_qubits) if q not in latent)
-        simulator = simulator_for(encoding.circuit)
+        simulator = simulator_for(encoder)
 
         def overlaps(X: torch.Tensor, _: None, scale: float) -> torch.Tensor:
             states = simulator.states(fixed_angles(X, scale, self.wiring_, self.offsets_))
@@ -88,15 +86,15 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
         some = torch.from_numpy(train.at_most(64, rng).X)
         self.input_scale_ = self.input_scale or bandwidths_for([self.similarity], some, overlaps)[0]
         # Amplitude encoding leaves an average event in |0...0⟩ already.
-        if encoding.wiring is None:
+        if self.wiring_ is None:
             parts, start = (
                 [layered_circuit(n_qubits, self.n_layers + self.extra_layers, self.entangle)],
                 [],
             )
         else:
             ansatz = layered_circuit(n_qubits, self.extra_layers, self.entangle)
-            parts, start = [encoding.circuit.inverse(), ansatz], self.offsets_.tolist()
-        self.circuit_ = in_sequence(encoding.circuit, *parts)
+            parts, start = [encoder.inverse(), ansatz], self.offsets_.tolist()
+        self.circuit_ = in_sequence(encoder, *parts)
         self.initial_angles_ = np.r_[start, rng.normal(0, 0.01, parts[-1].num_parameters)]
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:

@@ -13,7 +13,13 @@ from sklearn.utils.validation import check_is_fitted
 from qrmm.circuits import exports
 from qrmm.circuits.backends.base import Backend, Cost
 from qrmm.circuits.backends.config import resolve_backend
-from qrmm.circuits.encodings import ENCODINGS, Encoding, EncodingRequest
+from qrmm.circuits.encodings import (
+    ENCODINGS,
+    Encoding,
+    EncodingRequest,
+    evened_wiring,
+    fixed_offsets,
+)
 from qrmm.circuits.requests import Request
 from qrmm.circuits.simulator.walk import MAX_QUBITS
 from qrmm.core.errors import InputError, choose
@@ -61,7 +67,7 @@ class CircuitModel(Model):
     backend: Any = "simulator"
 
     def _stages(self) -> Stages:
-        network = self.network().to("cpu", torch.float64)  # type: ignore[attr-defined]
+        network = self.network().to("cpu", torch.float64)
         return Stages(network.request, network.scores)
 
     def observables(self) -> Sequence[SparsePauliOp]:
@@ -126,6 +132,16 @@ class CircuitModel(Model):
         )
         return choose("encoding", self.encoding, ENCODINGS)(request)
 
+    def _fix_encoding(self, n_features: int) -> QuantumCircuit:
+        """Set up an encoding in which nothing is trained, and return its circuit."""
+        encoding = self._encoding(self.n_layers, n_features)
+        self.wiring_ = encoding.wiring
+        self.offsets_ = fixed_offsets(encoding, own_map=not isinstance(self.encoding, str))
+        affordable = n_features << encoding.circuit.num_qubits <= 2**25
+        if isinstance(self.encoding, str) and self.encoding.lower() == "angle" and affordable:
+            self.wiring_ = evened_wiring(encoding, self.offsets_)
+        return encoding.circuit
+
     def _scorer(self) -> Scorer:
         stages, backend = self._stages(), resolve_backend(self.backend)
 
@@ -154,7 +170,7 @@ class CircuitModel(Model):
     def to_qiskit(self, event: Any = None) -> QuantumCircuit:
         """The circuit with free parameters or, given one event's features, bound to it."""
         check_is_fitted(self, "circuit_")
-        circuit = exports.with_plain_names(self.circuit_)  # type: ignore[attr-defined]
+        circuit = exports.with_plain_names(self.circuit_)
         if event is None:
             return circuit
         return circuit.assign_parameters(self.circuit_values(np.reshape(event, (1, -1)))[0])
@@ -173,4 +189,4 @@ class CircuitModel(Model):
     def draw(self, output: str = "text", **options: Any) -> Any:
         """The circuit, by Qiskit's `draw`."""
         check_is_fitted(self, "circuit_")
-        return self.circuit_.draw(output, **options)  # type: ignore[attr-defined]
+        return self.circuit_.draw(output, **options)

@@ -10,7 +10,7 @@ from pydantic import PositiveFloat
 from qiskit.quantum_info import SparsePauliOp
 
 from qrmm.circuits.backends.config import resolve_backend
-from qrmm.circuits.encodings import fixed_angles, fixed_offsets
+from qrmm.circuits.encodings import fixed_angles
 from qrmm.circuits.layers import single_qubit_paulis
 from qrmm.circuits.models.base import CircuitModel, Stages
 from qrmm.circuits.requests import Expectations, Overlaps, Request
@@ -32,9 +32,7 @@ class _QuantumKernel(CircuitModel, KernelMachine):
     input_scale: PositiveFloat = 0.1
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
-        encoding = self._encoding(self.n_layers, train.X.shape[1])
-        self.circuit_, self.wiring_ = encoding.circuit, encoding.wiring
-        self.offsets_ = fixed_offsets(encoding, own_map=not isinstance(self.encoding, str))
+        self.circuit_ = self._fix_encoding(train.X.shape[1])
         self._running_on = resolve_backend(self.backend)
         try:
             super()._fit(train, validation, rng)

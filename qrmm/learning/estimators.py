@@ -4,10 +4,10 @@ A model is a dataclass whose fields are its parameters. It implements `_fit` on 
 `_scorer`, and keeps what it learns in arrays, so that saving needs no pickle.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Annotated, Any, ClassVar, Self, dataclass_transform, get_type_hints
+from typing import Annotated, Any, ClassVar, Self, cast, dataclass_transform, get_type_hints
 
 import numpy as np
 import scipy.special
@@ -79,7 +79,9 @@ class Model(BaseEstimator):
         """Check each parameter against its annotation. `fit` does this first."""
         for name, value in self.get_params(deep=False).items():
             try:
-                _adapter(type(self), name).validate_python(_plain(value), strict=True)
+                _adapter(cast(Hashable, type(self)), name).validate_python(
+                    _plain(value), strict=True
+                )
             except ValidationError as error:
                 allowed = " or ".join(
                     dict.fromkeys(e["msg"].removeprefix("Input should be ") for e in error.errors())
@@ -286,7 +288,7 @@ def _weights(sample_weight: Any, n_rows: int) -> np.ndarray:
 
 
 @cache
-def _adapter(model: type, name: str) -> TypeAdapter:
+def _adapter(model: Any, name: str) -> TypeAdapter:
     hint = get_type_hints(model, include_extras=True).get(name, Any)
     return TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
 

@@ -51,7 +51,7 @@ def load(path: PathLike) -> Model:
         model_class = getattr(qrmm, content["model"], None)
         if not (isinstance(model_class, type) and issubclass(model_class, Model)):
             raise InputError(f"{path} holds an unknown model, {content['model']!r}.")
-        model = model_class(**content["parameters"])
+        model: Any = model_class(**content["parameters"])
         vars(model).update({k: v for k, v in content["state"].items() if _is_fitted_attribute(k)})
     return model
 
