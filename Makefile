@@ -41,7 +41,7 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(VENV)/bin/python
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(INSTALL) --editable '.[dev,ibm,simulate]'
+	$(INSTALL) --editable '.[dev,hepmc,ibm,simulate]'
 	@touch $@
 
 $(VENV)/.benchmarks: $(VENV)/.core

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    BeforeValidator,
     Field,
     NonNegativeInt,
     PositiveFloat,
@@ -19,22 +18,21 @@ from pydantic import (
 from qrmm.circuits.backends.base import Backend
 from qrmm.core.errors import InputError, choose
 from qrmm.core.files import find_files, shipped_configs
-from qrmm.core.settings import Settings, read_toml
+from qrmm.core.settings import AnyCase, Settings, read_toml
 
 BackendLike = Any  # a name, a TOML file, a mapping of settings, a backend or a PennyLane device
-_lower = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 
 
 class BackendConfig(Settings):
-    kind: Annotated[Literal["simulator", "aer", "pennylane", "ibm"], _lower]
+    kind: Annotated[Literal["simulator", "aer", "pennylane", "ibm"], AnyCase]
     shots: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     seed: NonNegativeInt = 0
-    device: Annotated[str | None, _lower] = None
+    device: Annotated[str | None, AnyCase] = None
     layout: Annotated[tuple[NonNegativeInt, ...], Field(min_length=1)] | None = None
     optimization_level: Annotated[int, Field(ge=0, le=3)] = 2
-    mitigation: Annotated[Literal["none", "readout"], _lower] = "none"
-    gradient: Annotated[Literal["adjoint", "parameter-shift", "spsa"], _lower] = "adjoint"
-    pennylane_device: Annotated[str, _lower] = "default.qubit"
+    mitigation: Annotated[Literal["none", "readout"], AnyCase] = "none"
+    gradient: Annotated[Literal["adjoint", "parameter-shift", "spsa"], AnyCase] = "adjoint"
+    pennylane_device: Annotated[str, AnyCase] = "default.qubit"
     max_circuits: PositiveInt | None = None
     # For IBM hardware:
     budget_seconds: PositiveFloat = 120

@@ -23,6 +23,7 @@ def compare(
     extras: options.Extras = None,
     selection: options.Selection = None,
     sqrt_s: options.SqrtS = None,
+    layout: options.Layout = None,
     seed: options.Seed = None,
     allow_mismatch: options.AllowMismatch = False,
 ) -> None:

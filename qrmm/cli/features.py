@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -16,9 +17,16 @@ def features(
     extras: options.Extras = None,
     selection: options.Selection = None,
     sqrt_s: options.SqrtS = None,
+    layout: options.Layout = None,
+    cross_section: Annotated[
+        float | None, Option(help="In pb: what the weights add up to before cuts.")
+    ] = None,
+    luminosity: Annotated[
+        float | None, Option(help="In 1/fb: makes the weights expected events.")
+    ] = None,
 ) -> None:
     """Compute C46 or the full matrix for each event."""
-    settings = options.given(locals(), "files", "out")
+    settings = options.given(locals(), "files", "out", "cross_section", "luminosity")
 
     from qrmm.classical.features import iter_features
     from qrmm.core.files import check_output, find_files
@@ -28,5 +36,6 @@ def features(
 
     inputs = Inputs.parse(settings, "features")
     check_output(out, find_files(files))
-    chunks = iter_features(files, inputs.recipe, inputs.sqrt_s, inputs.selection)
+    how = replace(inputs.reading, cross_section=cross_section, luminosity=luminosity)
+    chunks = iter_features(files, inputs.recipe, how)
     echo(f"Wrote {write_table(counted(chunks, 'features'), out):,} events to {out}")

@@ -31,6 +31,7 @@ def submit(
     ] = False,
     selection: options.Selection = None,
     sqrt_s: options.SqrtS = None,
+    layout: options.Layout = None,
     allow_mismatch: options.AllowMismatch = False,
 ) -> None:
     """Score events on IBM hardware. After any interruption, the same command resumes."""
@@ -41,6 +42,7 @@ def submit(
     from qrmm.circuits.ibm.account import Account
     from qrmm.circuits.ibm.submission import FAILED, UNSENT, Submission, check_budget
     from qrmm.core.table import FeatureTable
+    from qrmm.events.read import Reading
     from qrmm.learning.saving import load
     from qrmm.study.hardware import Work
     from qrmm.study.training import model_inputs
@@ -52,7 +54,9 @@ def submit(
         raise InputError("Give a model and its event files, or a comparison's folder alone.")
     if files:
         fitted = load(source)
-        tables = model_inputs(fitted, files, sqrt_s, selection, allow_mismatch=allow_mismatch)
+        tables = model_inputs(
+            fitted, files, Reading(sqrt_s, selection, layout), allow_mismatch=allow_mismatch
+        )
         table = FeatureTable.concatenate(tables)
         work = Work(
             fitted,

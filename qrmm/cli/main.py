@@ -11,6 +11,8 @@ from qrmm.cli.compare import compare
 from qrmm.cli.features import features
 from qrmm.cli.hardware import fetch, jobs, submit
 from qrmm.cli.models import score, train
+from qrmm.cli.output import show_log
+from qrmm.cli.plot import plot
 from qrmm.cli.simulate import simulate
 from qrmm.core.errors import MissingExtraError
 
@@ -21,7 +23,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (simulate, features, compare, train, score, backends, submit, jobs, fetch):
+for command in (simulate, features, plot, compare, train, score, backends, submit, jobs, fetch):
     app.command()(command)
 
 
@@ -36,6 +38,7 @@ def _root(
 
 
 def main() -> None:
+    show_log()
     try:
         app(prog_name="qrmm")
     except (ValueError, OSError, MissingExtraError) as error:

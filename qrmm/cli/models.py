@@ -24,6 +24,7 @@ def train(
     extras: options.Extras = None,
     selection: options.Selection = None,
     sqrt_s: options.SqrtS = None,
+    layout: options.Layout = None,
     seed: options.Seed = None,
     allow_mismatch: options.AllowMismatch = False,
 ) -> None:
@@ -56,12 +57,14 @@ def score(
     backend: options.Backend = None,
     selection: options.Selection = None,
     sqrt_s: options.SqrtS = None,
+    layout: options.Layout = None,
     allow_mismatch: options.AllowMismatch = False,
 ) -> None:
     """Score each event with a saved model."""
     from qrmm.core.files import check_output, find_files
     from qrmm.core.progress import counted
     from qrmm.core.table import SCORES, write_table
+    from qrmm.events.read import Reading
     from qrmm.learning.saving import load
     from qrmm.study.backends import describe_cost
     from qrmm.study.training import model_inputs, score_table, set_backend
@@ -70,7 +73,9 @@ def score(
     fitted = load(model).set_params(verbose=True)
     if backend:
         set_backend(fitted, backend)
-    tables = model_inputs(fitted, files, sqrt_s, selection, allow_mismatch=allow_mismatch)
+    tables = model_inputs(
+        fitted, files, Reading(sqrt_s, selection, layout), allow_mismatch=allow_mismatch
+    )
     if backend:
         first = next(tables)
         tables = chain([first], tables)

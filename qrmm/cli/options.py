@@ -17,6 +17,7 @@ SqrtS = Annotated[float | None, Option(help="√s in GeV, for files that do not 
 Selection = Annotated[
     str | None, Option(help="Cuts: default, none, c46-paper, or a TOML file.  [default: default]")
 ]
+Layout = Annotated[Path | None, Option(help="A TOML file that maps a ROOT tree of your own.")]
 Kind = Annotated[str | None, Option(help="c46, or rmm for the full matrix.  [default: c46]")]
 Aggregation = Annotated[str | None, Option(help="frobenius or sum.  [default: frobenius]")]
 Slots = Annotated[

@@ -1,5 +1,6 @@
 """What commands print."""
 
+import logging
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -8,6 +9,17 @@ import typer
 
 def log(message: str) -> None:
     typer.echo(message, err=True)
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        log(("Note: " if record.levelno >= logging.WARNING else "") + record.getMessage())
+
+
+def show_log() -> None:
+    logger = logging.getLogger("qrmm")
+    logger.handlers = [_ToStandardError()]
+    logger.setLevel(logging.INFO)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

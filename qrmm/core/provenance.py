@@ -43,6 +43,8 @@ class Provenance:
     level: str | None = None  # "parton", "particle" or "detector"
     cuts: Mapping[str, float] | None = None
     generator_filter: Mapping[str, float] | None = None
+    tagger: str | None = None
+    missing: tuple[str, ...] | None = None  # collections that the file lacks
     features: str | None = None
     slots: tuple[int, ...] | None = None
     aggregation: str | None = None
@@ -75,7 +77,8 @@ class Provenance:
                 )
                 found.append(f"{name.replace('_', ' ')} ({changes})")
             else:
-                found.append(f"{name} ({ours} against {theirs})")
+                label = "missing collections" if name == "missing" else name
+                found.append(f"{label} ({ours or 'none'} against {theirs or 'none'})")
         return found
 
     def _comparable(self, name: str) -> Any:

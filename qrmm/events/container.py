@@ -26,7 +26,13 @@ class Collection:
 
     @classmethod
     def from_columns(
-        cls, counts: ArrayLike, pt: Any = (), eta: Any = 0, phi: Any = 0, mass: Any = 0
+        cls,
+        counts: ArrayLike,
+        pt: Any = (),
+        eta: Any = 0,
+        phi: Any = 0,
+        mass: Any = 0,
+        keep: np.ndarray | None = None,
     ) -> "Collection":
         """Build from objects per event and flat columns, in any order within each event."""
         offsets = offsets_from(counts)
@@ -35,8 +41,9 @@ class Collection:
         rows = np.empty((len(pt), len(COLUMNS)), np.float32)
         for position, column in enumerate((pt, eta, phi, mass)):
             rows[:, position] = column
-        _sort_by_falling_pt(offsets, rows)
-        return cls(offsets, rows)
+        objects = cls(offsets, rows) if keep is None else cls(offsets, rows).keep_objects(keep)
+        _sort_by_falling_pt(objects.offsets, objects.rows)
+        return objects
 
     @property
     def counts(self) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Simulated samples: a built-in process, a Pythia card or an LHE file, on all cores."""
 
-import gzip
 import math
 import re
 from collections import Counter
@@ -13,14 +12,14 @@ from pathlib import Path
 import numpy as np
 
 from qrmm.core.errors import InputError, import_extra
-from qrmm.core.files import PathLike, checksum, find_files, reading
+from qrmm.core.files import PathLike, checksum, find_files
 from qrmm.core.parallel import parallel_map
 from qrmm.core.progress import progress_bar
 from qrmm.core.provenance import Source
 from qrmm.events.container import Events, checked_sqrt_s
+from qrmm.events.formats.lhe import END, EVENT_START, event_blocks
 from qrmm.events.processes import COMMON_SETTINGS, Process, built_in_process
 from qrmm.events.pythia import Run, RunResult, execute
-from qrmm.events.reconstruction import Reconstruction
 from qrmm.events.selection import SelectionLike, resolve_selection
 
 DEFAULT_EVENTS = 10_000
@@ -38,7 +37,6 @@ def simulate(
     lhe: PathLike | None = None,
     sqrt_s: float | None = None,
     selection: SelectionLike | None = None,
-    reconstruction: Reconstruction | None = None,
     seed: int = 0,
     jobs: int | None = None,
     progress: bool = False,
@@ -56,11 +54,10 @@ def simulate(
     lhe_path = None if lhe is None else find_files(lhe)[0]
     chosen = _process(process, mass, card, lhe_path, sqrt_s)
     cuts = resolve_selection(chosen.selection if selection is None else selection)
-    reconstruction = reconstruction or Reconstruction()
     for module in ("pythia8mc", "fastjet"):
         import_extra(module, "simulate")
 
-    run = partial(Run, chosen, cuts, reconstruction)
+    run = partial(Run, chosen, cuts)
     if lhe_path is None:
         events = events or DEFAULT_EVENTS
         runs = (run((seed, i), quota=quota) for i, quota in enumerate(_quotas(events)))
@@ -78,7 +75,7 @@ def simulate(
         "process": chosen.name,
         "settings": list(chosen.settings),
         "seed": seed,
-        "reconstruction": reconstruction.model_dump(),
+        "reconstruction": cuts.reconstruction.model_dump(),
     }
     if lhe_path:
         details["lhe"] = {"name": lhe_path.name, "checksum": checksum(lhe_path)}
@@ -129,30 +126,21 @@ def _quotas(events: int) -> list[int]:
     return [events // runs + (i < events % runs) for i in range(runs)]
 
 
-def _lhe_parts(path: Path) -> Iterator[bytes]:
+def _lhe_parts(path: Path) -> Iterator[str]:
     """The text of an LHE file: everything up to the end of <init>, then each event."""
-    with path.open("rb") as file:
-        compressed = file.read(2) == b"\x1f\x8b"
-    with reading(path), gzip.open(path) if compressed else path.open("rb") as lines:
-        part: list[bytes] = []
-        closing = b"</init>"
-        for line in lines:
-            if b"</LesHouchesEvents>" in line:
-                return
-            part.append(line)
-            if closing in line:
-                yield b"".join(part)
-                part, closing = [], b"</event>"
-    raise InputError(f"{path} is truncated or is not an LHE file: it has no </LesHouchesEvents>.")
+    blocks = event_blocks(path)
+    yield next(blocks).text
+    for block in blocks:
+        yield from re.findall(f"(?s){EVENT_START.pattern}.*?</event>", block.text)
 
 
-def _lhe_runs(path: Path, events: int) -> Iterator[bytes]:
+def _lhe_runs(path: Path, events: int) -> Iterator[str]:
     if not events:
         raise InputError(f"{path} holds no events.")
     parts = islice(_lhe_parts(path), events + 1)
     header = next(parts)
     while block := list(islice(parts, LHE_EVENTS_PER_RUN)):
-        yield b"".join([header, *block, b"</LesHouchesEvents>\n"])
+        yield "\n".join([header, *block, END, ""])
 
 
 def _sample(results: list[RunResult], process: Process, details: dict) -> Events:

@@ -15,8 +15,9 @@ import numpy as np
 
 from qrmm.core.errors import InputError, import_extra
 from qrmm.events.container import Events
+from qrmm.events.particles import Particles
 from qrmm.events.processes import Process
-from qrmm.events.reconstruction import Particles, Reconstruction, reconstruct
+from qrmm.events.reconstruction import reconstruct
 from qrmm.events.selection import Selection
 
 BATCH = 50
@@ -30,10 +31,9 @@ class Run:
 
     process: Process
     selection: Selection
-    reconstruction: Reconstruction
     seed: tuple[int, int]
     quota: int | None = None  # events to keep, or
-    lhe_text: bytes | None = None  # the events to shower
+    lhe_text: str | None = None  # the events to shower
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def execute(run: Run) -> RunResult:
         pythia = import_extra("pythia8mc", "simulate").Pythia("", False)
         settings = list(run.process.settings)
         if run.lhe_text is not None:
-            (lhe := Path(folder) / "events.lhe").write_bytes(run.lhe_text)
+            (lhe := Path(folder) / "events.lhe").write_text(run.lhe_text, "utf-8")
             settings += ["Beams:frameType = 4", f"Beams:LHEF = {lhe}"]
         settings += ["Random:setSeed = on", f"Random:seed = {rng.integers(1, _PYTHIA_SEEDS)}"]
         for line in settings:
@@ -111,14 +111,14 @@ def _reconstruct_batch(pythia: Any, batch: ak.Array, run: Run, rng: np.random.Ge
     )
     stable = particles[record.status.to_numpy() > 0]
     visible = [i for i in np.unique(stable.pdg_id) if pythia.particleData.isVisible(int(i))]
-    return reconstruct(
+    fields = reconstruct(
         stable[np.isin(stable.pdg_id, visible)],
         particles[np.abs(particles.pdg_id) == 5],
-        sqrt_s=pythia.infoPython().eCM(),
-        weights=batch.info.weights[:, 0].to_numpy(),
-        rng=rng,
-        settings=run.reconstruction,
+        rng,
+        run.selection.reconstruction,
     )
+    weights = batch.info.weights[:, 0].to_numpy()
+    return Events.from_arrays(sqrt_s=pythia.infoPython().eCM(), weights=weights, **fields)
 
 
 def _decay_filter(least: Mapping[str, int], decays: Counter[bool]) -> Any:

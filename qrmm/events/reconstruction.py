@@ -1,81 +1,26 @@
 """From stable particles to jets, b-jets, isolated leptons and photons, and MET."""
 
-from dataclasses import dataclass
+from typing import Any
 
 import awkward as ak
 import numba
 import numpy as np
-from pydantic import NonNegativeFloat, PositiveFloat
 
 from qrmm.core.errors import import_extra
-from qrmm.core.settings import Settings
-from qrmm.events.container import Collection, Events, offsets_from
-from qrmm.events.selection import delta_r_squared, near_any
+from qrmm.events.container import offsets_from
+from qrmm.events.particles import Particles
+from qrmm.events.selection import Reconstruction, delta_r_squared, near_any
 
 ISOLATED_TYPES = {"electrons": 11, "muons": 13, "photons": 22}
-
-
-class Reconstruction(Settings):
-    """The particle-level analysis of the C46 paper. Momenta are in GeV."""
-
-    particle_pt_min: NonNegativeFloat = 0.1
-    particle_eta_max: PositiveFloat = 3.5
-    isolated_pt_min: NonNegativeFloat = 15
-    isolated_eta_max: PositiveFloat = 2.4
-    isolation_dr: PositiveFloat = 0.1
-    isolation_max: PositiveFloat = 1.1  # pT in the cone over the particle's own
-    jet_radius: PositiveFloat = 0.4
-    jet_pt_min: PositiveFloat = 20
-    btag_dr: PositiveFloat = 0.4
-    btag_pt_fraction: NonNegativeFloat = 0.5
-    fake_b_rate: NonNegativeFloat = 0.01
-    fake_b_rate_per_gev: NonNegativeFloat = 3e-5
-
-
-@dataclass(frozen=True)
-class Particles:
-    """Flat particle columns for many events, sorted by event."""
-
-    n_events: int
-    event: np.ndarray
-    pdg_id: np.ndarray
-    momentum: np.ndarray  # (particles, 4): px, py, pz, E
-
-    def __getitem__(self, keep: np.ndarray) -> "Particles":
-        return Particles(self.n_events, self.event[keep], self.pdg_id[keep], self.momentum[keep])
-
-    @property
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.event, minlength=self.n_events)
-
-    @property
-    def rows(self) -> np.ndarray:
-        """pT, η, φ and mass of each particle."""
-        px, py, pz, energy = self.momentum.T
-        pt = np.hypot(px, py)
-        eta = np.arcsinh(pz / np.maximum(pt, 1e-10))
-        mass = np.sqrt(np.maximum(energy**2 - pt**2 - pz**2, 0))
-        return np.stack([pt, eta, np.arctan2(py, px), mass], axis=1)
-
-    def as_collection(self, *, massless: bool = False) -> Collection:
-        return Collection.from_columns(self.counts, *self.rows.T[: 3 if massless else 4])
-
-    def total_pt(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each event's summed px and py."""
-        px, py = (np.bincount(self.event, self.momentum[:, i], self.n_events) for i in (0, 1))
-        return px, py
 
 
 def reconstruct(
     visible: Particles,
     b_quarks: Particles,
-    *,
-    sqrt_s: float,
-    weights: np.ndarray,
     rng: np.random.Generator,
     settings: Reconstruction,
-) -> Events:
-    """Build events from the stable, visible particles. A selection still has to follow."""
+) -> dict[str, Any]:
+    """Fields of `Events` from the stable, visible particles. A selection has to follow."""
     rows = visible.rows
     pt, abs_eta = rows[:, 0], np.abs(rows[:, 1])
     seen = (pt > settings.particle_pt_min) & (abs_eta < settings.particle_eta_max)
@@ -102,19 +47,14 @@ def reconstruct(
             )
 
     px, py = visible.total_pt()
-    return Events.from_arrays(
-        sqrt_s=sqrt_s,
-        met=np.hypot(px, py),
-        met_phi=np.arctan2(-py, -px),
-        weights=weights,
-        extras=extras,
-        **objects,
-    )
+    return {"met": np.hypot(px, py), "met_phi": np.arctan2(-py, -px), "extras": extras, **objects}
 
 
 def _cluster(particles: Particles, settings: Reconstruction) -> tuple[Particles, np.ndarray]:
     """Anti-kT jets by falling pT, and the number of constituents of each."""
     fastjet = import_extra("fastjet", "simulate")
+    if not len(particles.event):
+        return particles, np.zeros(0)
     components = ("px", "py", "pz", "E")
     flat = ak.zip(dict(zip(components, particles.momentum.T.copy(), strict=True)))
     definition = fastjet.JetDefinition(fastjet.antikt_algorithm, settings.jet_radius)
@@ -146,7 +86,7 @@ def _b_tags(
 
 def _nth_value(counts: np.ndarray, values: np.ndarray, rank: int) -> np.ndarray:
     """Each event's value number `rank`, from 1, or zero where it has fewer."""
-    result = np.zeros(len(counts))
+    result = np.zeros(len(counts), np.float32)
     result[counts >= rank] = values[offsets_from(counts)[:-1][counts >= rank] + rank - 1]
     return result
 

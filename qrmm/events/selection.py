@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numba
 import numpy as np
-from pydantic import Field, NonNegativeFloat, NonNegativeInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat
 
 from qrmm.core.errors import choose
 from qrmm.core.files import PathLike, find_files
-from qrmm.core.settings import Settings, read_toml
+from qrmm.core.settings import AnyCase, Settings, read_toml
 from qrmm.events.container import Collection, Events
 
 EtaLimit = Annotated[float, Field(gt=0, allow_inf_nan=True)]
@@ -22,6 +22,7 @@ EVENT_CUTS = {
     "min_bjets": ("bjets",),
     "min_jets": ("jets", "bjets"),
 }
+_COPY_DR, _COPY_SHARE = 0.2, 0.5  # a copy is this near, and the particle has this share of its pT
 _CUT_GROUP = {
     "jets": "jet",
     "bjets": "jet",
@@ -29,6 +30,23 @@ _CUT_GROUP = {
     "electrons": "lepton",
     "photons": "photon",
 }
+
+
+class Reconstruction(Settings):
+    """The particle-level analysis of the C46 paper. Momenta are in GeV."""
+
+    particle_pt_min: NonNegativeFloat = 0.1
+    particle_eta_max: PositiveFloat = 3.5
+    isolated_pt_min: NonNegativeFloat = 15
+    isolated_eta_max: PositiveFloat = 2.4
+    isolation_dr: PositiveFloat = 0.1
+    isolation_max: PositiveFloat = 1.1  # pT in the cone over the particle's own
+    jet_radius: PositiveFloat = 0.4
+    jet_pt_min: PositiveFloat = 20
+    btag_dr: PositiveFloat = 0.4
+    btag_pt_fraction: NonNegativeFloat = 0.5
+    fake_b_rate: NonNegativeFloat = 0.01
+    fake_b_rate_per_gev: NonNegativeFloat = 3e-5
 
 
 class Selection(Settings):
@@ -45,23 +63,39 @@ class Selection(Settings):
     min_leptons: NonNegativeInt = 0
     min_bjets: NonNegativeInt = 0
     min_jets: NonNegativeInt = 0  # light and b-jets together
+    # For formats that store tagger scores or bits:
+    btag_working_point: Annotated[Literal["loose", "medium", "tight"], AnyCase] = "medium"
+    btag_branch: str | None = None
+    btag_min: float | None = None  # in place of the working point
+    btag_bit: Annotated[int, Field(ge=0, lt=32)] | None = None
+    # For generated events and HepMC:
+    reconstruction: Reconstruction = Reconstruction()
 
     @property
     def cuts(self) -> dict[str, float]:
-        return self.model_dump(exclude_defaults=True)
+        given = self.model_dump(exclude_defaults=True, exclude={"reconstruction"})
+        return {key: value for key, value in given.items() if not key.startswith("btag_")}
 
-    def apply(self, events: Events, cut_flow: Counter[str] | None = None) -> Events:
+    def apply(
+        self,
+        events: Events,
+        cut_flow: Counter[str] | None = None,
+        *,
+        shared_particles: bool = False,
+    ) -> Events:
         """Select objects, then events. `cut_flow` counts the events left after each cut."""
-        events = self.select_objects(events)
+        events = self.select_objects(events, shared_particles=shared_particles)
         return events[self.passing(events, cut_flow)] if self._event_cuts else events
 
-    def select_objects(self, events: Events) -> Events:
+    def select_objects(self, events: Events, *, shared_particles: bool = False) -> Events:
         """Cut objects and keep every event. The result records all of this selection's cuts."""
         kept: dict[str, Any] = {
             name: self._accepted(objects, _CUT_GROUP[name])
             for name, objects in events.collections.items()
         }
         if self.overlap_dr:
+            if shared_particles:
+                _drop_copies(kept)
             jets = kept["jets"]
             for name in ("muons", "electrons", "photons"):
                 objects = kept[name]
@@ -107,6 +141,21 @@ class Selection(Settings):
                     cuts[f"{key} before tighter object cuts"] = cuts.pop(key)
                     cuts |= {key: getattr(self, key)} if getattr(self, key) else {}
         return cuts
+
+
+def _drop_copies(objects: dict[str, Collection]) -> None:
+    """Where one particle is stored as several objects, keep the lepton, or else the photon."""
+    leptons = ("muons", "electrons")
+    for name, rivals in (
+        ("photons", leptons),
+        *((jets, (*leptons, "photons")) for jets in ("jets", "bjets")),
+    ):
+        for rival in rivals:
+            own, other = objects[name], objects[rival]
+            copies = near_any(
+                own.offsets, own.rows, other.offsets, other.rows, _COPY_DR, _COPY_SHARE
+            )
+            objects[name] = own.keep_objects(~copies)
 
 
 _OBJECT_CUTS: dict[str, Any] = {

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from qrmm.classical.features import read_features
+from qrmm.classical.features import iter_features
 from qrmm.core import hdf5
 from qrmm.core.table import FeatureTable
 from qrmm.study.description import BUNDLED_BACKGROUND, BUNDLED_SIGNALS, Study, Training
@@ -22,7 +22,9 @@ def read_samples(
     """The background as one sample, the signals, and the mismatches that were allowed."""
 
     def read(name: str, patterns: list[str]) -> Sample:
-        return Sample(name, read_features(patterns, inputs.recipe, inputs.sqrt_s, inputs.selection))
+        return Sample(
+            name, FeatureTable.concatenate(iter_features(patterns, inputs.recipe, inputs.reading))
+        )
 
     named = name_samples(backgrounds)
     background = read(" + ".join(named), [pattern for group in named.values() for pattern in group])

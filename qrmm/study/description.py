@@ -10,6 +10,7 @@ from qrmm.classical.features import Features
 from qrmm.core.errors import choose
 from qrmm.core.files import BUNDLED
 from qrmm.core.settings import Settings
+from qrmm.events.read import Reading
 from qrmm.study.models import MODELS
 
 BUNDLED_BACKGROUND = (f"{BUNDLED}ttbar",)
@@ -50,6 +51,11 @@ class Inputs(Settings):
     extras: Names | None = None
     selection: Annotated[str | dict[str, Any] | None, BeforeValidator(_path_as_text)] = None
     sqrt_s: float | None = None
+    layout: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+
+    @property
+    def reading(self) -> Reading:
+        return Reading(self.sqrt_s, self.selection, self.layout)
 
     @property
     def recipe(self) -> Features | None:

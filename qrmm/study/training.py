@@ -13,7 +13,7 @@ from qrmm.core.errors import InputError
 from qrmm.core.files import PathLike, Paths
 from qrmm.core.provenance import require_match
 from qrmm.core.table import FeatureTable
-from qrmm.events.selection import SelectionLike
+from qrmm.events.read import Reading
 from qrmm.learning.estimators import require_same_columns
 from qrmm.learning.saving import load
 from qrmm.study.dataset import join, read_samples
@@ -82,13 +82,12 @@ def train(settings: Training, start_from: PathLike | None = None, *, verbose: bo
 def model_inputs(
     model: Any,
     paths: Paths,
-    sqrt_s: float | None = None,
-    selection: SelectionLike | None = None,
+    how: Reading,
     *,
     allow_mismatch: bool = False,
 ) -> Iterator[FeatureTable]:
     """The features that the model was trained on, for other events, in chunks."""
-    for table in iter_features(paths, _recipe(model), sqrt_s, selection, stored_as_is=True):
+    for table in iter_features(paths, _recipe(model), how, stored_as_is=True):
         if not allow_mismatch:
             require_match(
                 {

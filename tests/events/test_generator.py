@@ -5,7 +5,9 @@ import pytest
 from helpers import assert_same_events
 
 import qrmm
-from qrmm.events.reconstruction import Particles, Reconstruction, reconstruct
+from qrmm.events.particles import Particles
+from qrmm.events.reconstruction import reconstruct
+from qrmm.events.selection import Reconstruction
 
 FAST = "PartonLevel:MPI = off\n"
 
@@ -29,14 +31,8 @@ def test_reconstruction_of_a_made_up_event():
     )
     b_quarks = particles((1, 5, 45, -2.1, -1.5), (1, -5, 25, 1, 3.14))
     settings = Reconstruction(fake_b_rate=0, fake_b_rate_per_gev=0)
-    events = reconstruct(
-        visible,
-        b_quarks,
-        sqrt_s=13600,
-        weights=np.ones(2),
-        rng=np.random.default_rng(0),
-        settings=settings,
-    )
+    fields = reconstruct(visible, b_quarks, np.random.default_rng(0), settings)
+    events = qrmm.Events.from_arrays(sqrt_s=13600, **fields)
     found = {name: objects.pt.round().tolist() for name, objects in events.collections.items()}
     assert found == {"jets": [60], "bjets": [80], "muons": [40], "electrons": [], "photons": [50]}
     assert events.extras["constituents_j1"].tolist() == [0, 2]

@@ -11,8 +11,9 @@ from qrmm.core import hdf5
 from qrmm.core.files import PathLike
 from qrmm.core.provenance import Provenance
 from qrmm.events.container import COLUMNS, OBJECT_TYPES, Collection, Events
-from qrmm.events.formats.base import Chunk, EventFile, entry_ranges
+from qrmm.events.formats.base import Chunk, EventFile, Options, entry_ranges
 
+MAGIC = b"\x89HDF"
 EVENTS = hdf5.Format("events", 1)
 _PER_EVENT = ("met", "met_phi", "weights")
 
@@ -36,17 +37,29 @@ def write_events(events: Events, path: PathLike) -> None:
             hdf5.append(file, name, values, compress=True)
 
 
-def recognises(start: bytes) -> bool:
-    return start.startswith(b"\x89HDF")
-
-
-def open_file(path: Path) -> EventFile:
+def open_file(path: Path, options: Options) -> EventFile:
     with EVENTS.open(path) as file:
-        header = hdf5.read_header(file)
-        ranges = entry_ranges(len(file["met"]))
-    chunks = [Chunk(start, partial(_load, path, start, stop)) for start, stop in ranges]
-    details = {"format": "qrmm events", "made_from": header["sources"]}
-    return EventFile(Provenance.from_dict(header["provenance"]), chunks, details)
+        header, n_events = hdf5.read_header(file), len(file["met"])
+    chunks = [
+        Chunk(start, partial(_load, path, start, stop)) for start, stop in entry_ranges(n_events)
+    ]
+    details = {"made_from": header["sources"]}
+    origins = [source["details"] for source in header["sources"]]
+    # The sum before cuts holds only if no event has been taken out since.
+    if (
+        all("cut_flow" in d for d in origins)
+        and sum([*d["cut_flow"].values()][-1] for d in origins) == n_events
+    ):
+        shared = {d.get("data_set_sum_of_weights", 0) * d.get("weight_scale", 1) for d in origins}
+        own = (
+            d["sum_of_weights"] * d.get("weight_scale", 1)
+            for d in origins
+            if "data_set_sum_of_weights" not in d
+        )
+        details["sum_of_weights"] = sum(own) + sum(shared)
+    return EventFile(
+        Provenance.from_dict(header["provenance"]), chunks, {"format": "qrmm events"}, details
+    )
 
 
 def _load(path: Path, start: int, stop: int) -> dict[str, Any]:

@@ -1,0 +1,85 @@
+"""The LHC Olympics format: `# typ eta phi pt jmas ntrk btag ...`, one object to a line."""
+
+import math
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from qrmm.core.provenance import Provenance
+from qrmm.core.text import Block, blocks, head
+from qrmm.events.formats.base import Chunk, EventFile, Fields, Options, collections_by_type
+
+_SEPARATORS = str.maketrans(',;|"', "    ")
+_EVENT = re.compile(r'^[ \t"]*0["\t ,;|]+\d+["\t ,;|]+\S', re.MULTILINE)
+_COLUMN_NAMES = re.compile(r"(?i)\btyp\w*\W+eta\W+phi\W+pt\b")
+_EVENT_THEN_OBJECT = re.compile(r"(?m)^ *0(?:[ \t]+\d+){2}[ \t]*\n\s*1[ \t]+[0-6](?:[ \t]+\S+){6}")
+_KINDS = np.array([4, 3, 2, 0, 0, -1, -1])  # from the type to a position in OBJECT_TYPES
+_JET, _MET = 4, 6
+_TAG_LEVELS = {"loose": 1, "medium": 1, "tight": 2}
+
+
+def recognises(start: str) -> bool:
+    plain = start.translate(_SEPARATORS)
+    return bool(_COLUMN_NAMES.search(plain) or _EVENT_THEN_OBJECT.search(plain))
+
+
+def open_file(path: Path, options: Options) -> EventFile:
+    beams = [float(e) for e in re.findall(r"(?im)^#\W*([\d.e+]+)\s*=\s*ebeam[12]\b", head(path))]
+    sqrt_s = 2 * math.sqrt(beams[0] * beams[1]) if len(beams) >= 2 else None
+    least = options.selection.btag_min or _TAG_LEVELS[options.selection.btag_working_point]
+
+    def last_event(text: str) -> int:
+        return max(
+            (match.start() for match in _EVENT.finditer(text, max(0, len(text) - 2**20))), default=0
+        )
+
+    def chunks() -> Iterator[Chunk]:
+        start = 0
+        for block in blocks(path, last_event):
+            yield Chunk(start, partial(_load, block, least))
+            start += len(_EVENT.findall(block.text))
+
+    tagger = f"btag column ≥ {least:g}"
+    used = {"format": "LHCO", "units": "GeV", "b-tag": tagger, "MET": "type 6", "weights": "none"}
+    return EventFile(Provenance(sqrt_s, "detector", cuts={}, tagger=tagger), chunks(), used)
+
+
+def _load(block: Block, least_tag: float) -> Fields:
+    rows, lines, events, starts = [], [], [], []
+    for number, line in enumerate(block.text.split("\n")):
+        plain = line.translate(_SEPARATORS).strip()
+        if _EVENT.match(line):
+            starts.append(number)
+        elif plain[:1].isdigit() and (starts or len(plain.split()) > 3):
+            if not starts:
+                raise block.error(number, "an event must start with a line whose first number is 0")
+            if "," in line and re.search(r"\d[\s;]+-?\d+,\d", line):
+                raise block.error(number, "it has decimal commas. Save it with decimal points")
+            rows.append(plain)
+            lines.append(number)
+            events.append(len(starts) - 1)
+        elif plain and starts and not plain.startswith("#") and not _COLUMN_NAMES.search(plain):
+            raise block.error(number, "this is neither an event nor an object")
+
+    table, event = block.numbers(rows, lines, 8, "an object"), np.array(events, int)
+    _, kind, eta, phi, pt, mass, _, tag = table.T
+    for row in np.flatnonzero(~np.isin(kind, (0, 1, 2, 3, 4, 6)) | ~np.isfinite(table).all(axis=1)):
+        raise block.error(lines[row], "an object needs a type of 0 to 4 or 6, and finite values")
+    is_met = kind == _MET
+    met_lines = np.bincount(event[is_met], minlength=len(starts))
+    # Every event ends with its MET, so a last one without is cut off.
+    if block.last and len(starts) > 1 and met_lines[:-1].all() and not met_lines[-1]:
+        raise block.error(starts[-1], "the file is truncated inside this event")
+    for index in np.flatnonzero(met_lines > 1):
+        raise block.error(starts[index], "this event has more than one MET")
+    met, met_phi = np.zeros((2, len(starts)))
+    met[event[is_met]], met_phi[event[is_met]] = pt[is_met], phi[is_met]
+
+    kinds = np.where((kind == _JET) & (tag >= least_tag), 1, _KINDS[kind.astype(int)])
+    notes = ["its taus count as jets"] * bool((kind == 3).any())
+    notes += ["some events have no MET line, so their MET is zero"] * (not met_lines.all())
+    fields = {"met": met, "met_phi": met_phi, "weights": np.ones(len(starts)), "notes": notes}
+    return fields | collections_by_type(len(starts), event, kinds, np.c_[pt, eta, phi, mass])

@@ -1,0 +1,48 @@
+"""Generated particles, before any reconstruction."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from qrmm.events.container import Collection
+
+# Neutrinos, gravitons, the PDG's dark-matter codes, sneutrinos, the neutralino and the gravitino.
+_INVISIBLE = (12, 14, 16, 18, 39, 51, 52, 53, 1000012, 1000014, 1000016, 1000022, 1000039, 5000039)
+
+
+def is_invisible(pdg_id: np.ndarray) -> np.ndarray:
+    return np.isin(np.abs(pdg_id), _INVISIBLE)
+
+
+@dataclass(frozen=True)
+class Particles:
+    """Flat particle columns for many events, sorted by event."""
+
+    n_events: int
+    event: np.ndarray
+    pdg_id: np.ndarray
+    momentum: np.ndarray  # (particles, 4): px, py, pz, E
+
+    def __getitem__(self, keep: np.ndarray) -> "Particles":
+        return Particles(self.n_events, self.event[keep], self.pdg_id[keep], self.momentum[keep])
+
+    @property
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.event, minlength=self.n_events)
+
+    @property
+    def rows(self) -> np.ndarray:
+        """pT, η, φ and mass of each particle."""
+        px, py, pz, energy = self.momentum.T
+        pt = np.hypot(px, py)
+        eta = np.arcsinh(pz / np.maximum(pt, 1e-10))
+        mass = np.sqrt(np.maximum(energy**2 - pt**2 - pz**2, 0))
+        return np.stack([pt, eta, np.arctan2(py, px), mass], axis=1)
+
+    def as_collection(self, *, massless: bool = False) -> Collection:
+        return Collection.from_columns(self.counts, *self.rows.T[: 3 if massless else 4])
+
+    def total_pt(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each event's summed px and py."""
+        px, py = (np.bincount(self.event, self.momentum[:, i], self.n_events) for i in (0, 1))
+        return px, py
