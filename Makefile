@@ -16,9 +16,12 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/mypy qrmm
 	$(VENV)/bin/lint-imports
 
-benchmark: $(VENV)/.benchmarks
+benchmark: $(VENV)/.dev $(VENV)/.benchmarks
 	$(VENV)/bin/python benchmarks/simulator.py
+	$(VENV)/bin/python benchmarks/kernel.py
+	$(VENV)/bin/python benchmarks/noise.py
 	$(VENV)/bin/python benchmarks/features.py
+	$(VENV)/bin/python benchmarks/reading.py
 
 # Remakes the bundled events, in about ten minutes on two cores.
 sample: $(VENV)/.dev
