@@ -82,7 +82,8 @@ def map_events(function: Callable[[Events], T], paths: Paths, how: Reading) -> I
     seen: dict[str, Provenance] = {}
     done = parallel_map(work, _tasks(files, how.sqrt_s, options), threads=True)
     for path, results in groupby(done, key=lambda result: result[0].path):
-        cut_flow, total, notes = Counter[str](), 0.0, {}
+        cut_flow, total = Counter[str](), 0.0
+        notes: dict[str, None] = {}
         for task, tally, result in results:
             if tally.provenance not in seen.values():
                 seen[str(path)] = tally.provenance

@@ -78,7 +78,8 @@ class _Reader:
         return 1e-3 if self.layout.units == "mev" else 1.0
 
     def describe(self, file: Any, *, strict: bool) -> EventFile:
-        layout, tree, notes = self.layout, self.tree, []
+        layout, tree = self.layout, self.tree
+        notes: list[str] = []
         self.objects = {name: b for name, b in layout.objects.items() if b.pt in tree or strict}
         self.met = next((met for met in layout.met if met.pt in tree), None)
         self.weight = (
