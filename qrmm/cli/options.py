@@ -15,7 +15,8 @@ ModelFile = Annotated[Path, Argument(help="A file from `qrmm train` or `qrmm com
 Seed = Annotated[int | None, Option(help="The seed of everything random.  [default: 0]")]
 SqrtS = Annotated[float | None, Option(help="√s in GeV, for files that do not store it.")]
 Selection = Annotated[
-    str | None, Option(help="Cuts: default, none, c46-paper, or a TOML file.  [default: default]")
+    str | None,
+    Option(help="Cuts: default, none, c46-paper, rmm-paper, rmm-search, or a TOML file."),
 ]
 Layout = Annotated[Path | None, Option(help="A TOML file that maps a ROOT tree of your own.")]
 Kind = Annotated[str | None, Option(help="c46, or rmm for the full matrix.  [default: c46]")]

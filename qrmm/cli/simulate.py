@@ -9,7 +9,7 @@ from qrmm.cli.output import print_table
 def simulate(
     out: Annotated[Path, Option(help="The HDF5 event file to write.")],
     process: Annotated[
-        str | None, Argument(metavar="[PROCESS]", help="ttbar, wzjets, hh or sh.")
+        str | None, Argument(metavar="[PROCESS]", help="ttbar, hh, sh, qcd and others.")
     ] = None,
     events: Annotated[
         int | None,

@@ -43,6 +43,7 @@ class Provenance:
     level: str | None = None  # "parton", "particle" or "detector"
     cuts: Mapping[str, float] | None = None
     generator_filter: Mapping[str, float] | None = None
+    reconstruction: Mapping[str, float] | None = None  # where it departs from the default
     tagger: str | None = None
     missing: tuple[str, ...] | None = None  # collections that the file lacks
     features: str | None = None

@@ -79,7 +79,9 @@ def simulate(
     }
     if lhe_path:
         details["lhe"] = {"name": lhe_path.name, "checksum": checksum(lhe_path)}
-    return _sample(results, chosen, details)
+    sample = _sample(results, chosen, details)
+    changed = cuts.reconstruction.model_dump(exclude_defaults=True)
+    return replace(sample, provenance=replace(sample.provenance, reconstruction=changed))
 
 
 def _process(

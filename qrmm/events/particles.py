@@ -26,6 +26,14 @@ class Particles:
     def __getitem__(self, keep: np.ndarray) -> "Particles":
         return Particles(self.n_events, self.event[keep], self.pdg_id[keep], self.momentum[keep])
 
+    def joined(self, other: "Particles") -> "Particles":
+        columns = (
+            np.concatenate([getattr(self, name), getattr(other, name)])
+            for name in ("event", "pdg_id", "momentum")
+        )
+        both = Particles(self.n_events, *columns)
+        return both[np.argsort(both.event, kind="stable")]
+
     @property
     def counts(self) -> np.ndarray:
         return np.bincount(self.event, minlength=self.n_events)

@@ -6,12 +6,16 @@ from dataclasses import dataclass, field
 from qrmm.core.errors import InputError, choose
 
 HIGGS_MASS = 125.0
+TOP_MASS = 173.0
 S_MASS = 280.0
 COMMON_SETTINGS = (
     "Tune:pp = 21",  # A14
     "ParticleDecays:limitTau0 = on",
     "ParticleDecays:tau0Max = 10",
 )
+_TOPIC_PAPER_WIDTH = 10
+_W_PRIME_GAP = 250  # GeV between the W′ and the Z′
+_MASS_FLOOR = "PhaseSpace:mHatMin = 50"
 _TWO_LEPTONS_TWO_B = {"min_leptons": 2, "min_bjets": 2}
 
 
@@ -22,16 +26,17 @@ class Process:
     selection: str = "default"
     # Least numbers of electrons or muons and of b quarks among the resonances' decay products.
     generator_filter: Mapping[str, int] = field(default_factory=dict)
+    # Fake b-tags are drawn at least this often, and the event's weight makes up for it.
+    fake_b_sampling: float = 0.0
 
 
 def _top_pairs() -> Process:
-    settings = ("Top:gg2ttbar = on", "Top:qqbar2ttbar = on", *_only_decays(24, "11 13"))
-    return Process("ttbar", settings, "c46-paper")
+    return Process("ttbar", (*_TOP_PAIRS, *_only_decays(24, "11 13")), "c46-paper")
 
 
 def _wz_jets() -> Process:
     settings = ("WeakDoubleBoson:ffbar2ZW = on", *_only_decays(23, "11 13"))
-    return Process("wzjets", settings, "c46-paper")
+    return Process("wzjets", settings, "c46-paper", fake_b_sampling=0.4)
 
 
 def _x_to_hh(mass: float) -> Process:
@@ -42,43 +47,127 @@ def _x_to_hh(mass: float) -> Process:
 def _x_to_sh(mass: float) -> Process:
     settings = (
         *_heavy_scalar(mass, "36 25", S_MASS + HIGGS_MASS),
-        *_narrow_resonance(36, S_MASS, "25 25"),
+        *_resonance(36, S_MASS, "25 25"),
     )
     return Process(f"sh{mass:g}", settings, "c46-paper", _TWO_LEPTONS_TWO_B)
+
+
+def _x_to_bbww(mass: float) -> Process:
+    settings = (
+        *_heavy_scalar(mass, "25 25", 2 * HIGGS_MASS, _TOPIC_PAPER_WIDTH),
+        *_only_decays(25, "5 24"),
+        *_only_decays(24, "11 13"),
+    )
+    return Process(f"hhww{mass:g}", settings, "c46-paper", _TWO_LEPTONS_TWO_B)
+
+
+def _x_to_top_pairs(mass: float) -> Process:
+    settings = (
+        *_heavy_scalar(mass, "6 -6", 2 * TOP_MASS, _TOPIC_PAPER_WIDTH),
+        *_only_decays(24, "11 13"),
+    )
+    return Process(f"tt{mass:g}", settings, "c46-paper")
+
+
+def _charged_higgs(mass: float) -> Process:
+    _require_mass(mass, TOP_MASS + 20)
+    settings = ("Higgs:useBSM = on", "HiggsBSM:bg2H+-t = on", f"37:m0 = {mass}", _MASS_FLOOR)
+    return Process(f"hplus{mass:g}", settings, "rmm-paper")
+
+
+def _w_prime(mass: float) -> Process:
+    """W′ → W Z′, where `mass` is that of the Z′, which gives the dijet peak."""
+    _require_mass(mass, 100)
+    settings = (
+        "NewGaugeBoson:ffbar2Wprime = on",
+        *_resonance(34, mass + _W_PRIME_GAP, "24 32", width=10),
+        *_resonance(32, mass, "1 -1", width=10),
+        *_only_decays(24, "11 13"),
+    )
+    return Process(f"wprime{mass:g}", settings, "rmm-search")
+
+
+def _fixed(name: str, selection: str, *settings: str) -> Callable[[], Process]:
+    return lambda: Process(name, settings, selection)
 
 
 def _only_decays(particle: int, products: str) -> tuple[str, ...]:
     return f"{particle}:onMode = off", f"{particle}:onIfAny = {products}"
 
 
-def _narrow_resonance(particle: int, mass: float, products: str) -> tuple[str, ...]:
+def _switch_on(group: str, *processes: str) -> tuple[str, ...]:
+    return tuple(f"{group}:{process} = on" for process in processes)
+
+
+def _resonance(particle: int, mass: float, products: str, width: float = 1) -> tuple[str, ...]:
     return (
         f"{particle}:m0 = {mass}",
-        f"{particle}:mMin = {mass - 5}",
-        f"{particle}:mMax = {mass + 5}",
-        f"{particle}:mWidth = 1",
+        f"{particle}:mMin = {mass - 5 * width}",
+        f"{particle}:mMax = {mass + 5 * width}",
+        f"{particle}:mWidth = {width}",
         f"{particle}:doForceWidth = on",
         f"{particle}:oneChannel = 1 1.0 100 {products}",
     )
 
 
-def _heavy_scalar(mass: float, products: str, threshold: float) -> tuple[str, ...]:
-    if not mass >= threshold + 10:
-        raise InputError(
-            f"This decay needs a mass of {threshold + 10:g} GeV or more, got {mass:g}."
-        )
+def _require_mass(mass: float, least: float) -> None:
+    if not mass >= least:
+        raise InputError(f"This decay needs a mass of {least:g} GeV or more, got {mass:g}.")
+
+
+def _heavy_scalar(
+    mass: float, products: str, threshold: float, width: float = 1
+) -> tuple[str, ...]:
+    _require_mass(mass, threshold + 5 * width + 5)
     return (
         "Higgs:useBSM = on",
         "HiggsBSM:gg2H2 = on",
         f"25:m0 = {HIGGS_MASS}",
-        *_narrow_resonance(35, mass, products),
+        *_resonance(35, mass, products, width),
         # Pythia takes the production strength from this channel, even though it is closed.
         "35:addChannel = 0 0.01 100 21 21",
     )
 
 
-BACKGROUNDS: dict[str, Callable[[], Process]] = {"ttbar": _top_pairs, "wzjets": _wz_jets}
-RESONANCES: dict[str, Callable[[float], Process]] = {"hh": _x_to_hh, "sh": _x_to_sh}
+_TOP_PAIRS = _switch_on("Top", "gg2ttbar", "qqbar2ttbar")
+_HARD = (_MASS_FLOOR, "PhaseSpace:pTHatMin = 40")
+# Weighted events that fill the tail, where a search for a TeV resonance looks.
+_TAIL = (
+    "PhaseSpace:pTHatMin = 40",
+    "PhaseSpace:bias2Selection = on",
+    "PhaseSpace:bias2SelectionPow = 4",
+    "PhaseSpace:bias2SelectionRef = 100",
+)
+_W_JETS = (*_switch_on("WeakBosonAndParton", "qqbar2Wg", "qg2Wq"), *_only_decays(24, "11 13"))
+_Z_JETS = (
+    *_switch_on("WeakBosonAndParton", "qqbar2gmZg", "qg2gmZq"),
+    *_only_decays(23, "11 13"),
+    "23:mMin = 50",
+)
+_SINGLE_TOP = _switch_on("Top", "qq2tq(t:W)", "ffbar2tqbar(s:W)")
+
+BACKGROUNDS: dict[str, Callable[[], Process]] = {
+    "ttbar": _top_pairs,
+    "wzjets": _wz_jets,
+    "qcd": _fixed("qcd", "rmm-paper", "HardQCD:all = on", *_HARD),
+    "gg": _fixed("gg", "rmm-paper", "HardQCD:gg2gg = on", *_HARD),
+    "qg": _fixed("qg", "rmm-paper", "HardQCD:qg2qg = on", *_HARD),
+    "higgs": _fixed("higgs", "rmm-paper", "HiggsSM:all = on", _MASS_FLOOR),
+    "ttbar-all": _fixed("ttbar-all", "rmm-paper", *_TOP_PAIRS),
+    "dibosons": _fixed("dibosons", "rmm-paper", "WeakDoubleBoson:all = on", _MASS_FLOOR),
+    "single-top": _fixed("single-top", "rmm-search", *_SINGLE_TOP),
+    "qcd-tail": _fixed("qcd-tail", "rmm-search", "HardQCD:all = on", *_TAIL),
+    "wjets": _fixed("wjets", "rmm-search", *_W_JETS, *_TAIL),
+    "zjets": _fixed("zjets", "rmm-search", *_Z_JETS, *_TAIL),
+}
+RESONANCES: dict[str, Callable[[float], Process]] = {
+    "hh": _x_to_hh,
+    "sh": _x_to_sh,
+    "hhww": _x_to_bbww,
+    "tt": _x_to_top_pairs,
+    "hplus": _charged_higgs,
+    "wprime": _w_prime,
+}
 
 
 def built_in_process(name: str, mass: float | None) -> Process:

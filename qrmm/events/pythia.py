@@ -17,7 +17,7 @@ from qrmm.core.errors import InputError, import_extra
 from qrmm.events.container import Events
 from qrmm.events.particles import Particles
 from qrmm.events.processes import Process
-from qrmm.events.reconstruction import reconstruct
+from qrmm.events.reconstruction import neutrino_columns, reconstruct
 from qrmm.events.selection import Selection
 
 BATCH = 50
@@ -116,9 +116,11 @@ def _reconstruct_batch(pythia: Any, batch: ak.Array, run: Run, rng: np.random.Ge
         particles[np.abs(particles.pdg_id) == 5],
         rng,
         run.selection.reconstruction,
+        batch.info.weights[:, 0].to_numpy(),
+        run.process.fake_b_sampling,
     )
-    weights = batch.info.weights[:, 0].to_numpy()
-    return Events.from_arrays(sqrt_s=pythia.infoPython().eCM(), weights=weights, **fields)
+    fields["extras"] |= neutrino_columns(stable[~np.isin(stable.pdg_id, visible)])
+    return Events.from_arrays(sqrt_s=pythia.infoPython().eCM(), **fields)
 
 
 def _decay_filter(least: Mapping[str, int], decays: Counter[bool]) -> Any:

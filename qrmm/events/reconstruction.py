@@ -19,6 +19,8 @@ def reconstruct(
     b_quarks: Particles,
     rng: np.random.Generator,
     settings: Reconstruction,
+    weights: np.ndarray,
+    fake_b_sampling: float = 0.0,
 ) -> dict[str, Any]:
     """Fields of `Events` from the stable, visible particles. A selection has to follow."""
     rows = visible.rows
@@ -30,16 +32,20 @@ def reconstruct(
 
     cone = _cone_pt(offsets_from(visible.counts), rows, candidate, settings.isolation_dr)
     isolated = candidate & (cone < settings.isolation_max * rows[:, 0])
+    jets, constituents = _cluster(visible[~isolated], settings)
+    tagged, factors = _b_tags(jets, b_quarks, rng, settings, fake_b_sampling)
+    weights = weights * np.exp(np.bincount(jets.event, np.log(factors), len(weights)))
+    posing_as = _fake_leptons(constituents, rng, settings) * ~tagged
     objects = {
-        name: visible[isolated & (np.abs(visible.pdg_id) == pdg_id)].as_collection(massless=True)
+        name: visible[isolated & (np.abs(visible.pdg_id) == pdg_id)]
+        .joined(jets[posing_as == pdg_id])
+        .as_collection(massless=True)
         for name, pdg_id in ISOLATED_TYPES.items()
     }
-
-    jets, constituents = _cluster(visible[~isolated], settings)
-    tagged = _b_tags(jets, b_quarks, rng, settings)
+    light = ~tagged & (posing_as == 0)
     extras = {}
     central = np.abs(jets.rows[:, 1]) < settings.isolated_eta_max
-    for name, letter, chosen in (("jets", "j", ~tagged), ("bjets", "b", tagged)):
+    for name, letter, chosen in (("jets", "j", light), ("bjets", "b", tagged)):
         objects[name] = jets[chosen].as_collection()
         for rank in (1, 2):
             extras[f"constituents_{letter}{rank}"] = _nth_value(
@@ -47,7 +53,8 @@ def reconstruct(
             )
 
     px, py = visible.total_pt()
-    return {"met": np.hypot(px, py), "met_phi": np.arctan2(-py, -px), "extras": extras, **objects}
+    met = {"met": np.hypot(px, py), "met_phi": np.arctan2(-py, -px)}
+    return {"weights": weights, "extras": extras, **met, **objects}
 
 
 def _cluster(particles: Particles, settings: Reconstruction) -> tuple[Particles, np.ndarray]:
@@ -69,8 +76,13 @@ def _cluster(particles: Particles, settings: Reconstruction) -> tuple[Particles,
 
 
 def _b_tags(
-    jets: Particles, b_quarks: Particles, rng: np.random.Generator, settings: Reconstruction
-) -> np.ndarray:
+    jets: Particles,
+    b_quarks: Particles,
+    rng: np.random.Generator,
+    settings: Reconstruction,
+    sampling: float,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Which jets are tagged, and the weight factor that undoes drawing fakes at `sampling`."""
     rows = jets.rows
     matched = near_any(
         offsets_from(jets.counts),
@@ -81,7 +93,37 @@ def _b_tags(
         settings.btag_pt_fraction,
     )
     fake_rate = settings.fake_b_rate + settings.fake_b_rate_per_gev * rows[:, 0]
-    return matched | (rng.random(len(rows)) < fake_rate)
+    boosted = ~matched & (fake_rate > 0) & (fake_rate < sampling)
+    fake = rng.random(len(rows)) < np.where(boosted, sampling, fake_rate)
+    factors = np.ones(len(rows))
+    factors[boosted] = np.where(fake, fake_rate, 1 - fake_rate)[boosted] / np.where(
+        fake[boosted], sampling, 1 - sampling
+    )
+    return matched | fake, factors
+
+
+def _fake_leptons(
+    constituents: np.ndarray, rng: np.random.Generator, settings: Reconstruction
+) -> np.ndarray:
+    """The PDG code of the lepton that each jet is taken for, or zero."""
+    if not settings.fake_muon_rate and not settings.fake_electron_rate:
+        return np.zeros(len(constituents), int)
+    muon, electron = rng.random((2, len(constituents)))
+    narrow = constituents < settings.fake_electron_constituents
+    return np.select(
+        [muon < settings.fake_muon_rate, narrow & (electron < settings.fake_electron_rate)],
+        [ISOLATED_TYPES["muons"], ISOLATED_TYPES["electrons"]],
+    )
+
+
+def neutrino_columns(invisible: Particles) -> dict[str, np.ndarray]:
+    """The two hardest invisible particles, against which fitted neutrinos can be checked."""
+    invisible = invisible[np.lexsort((-invisible.rows[:, 0], invisible.event))]
+    return {
+        f"nu{rank}_{name}": _nth_value(invisible.counts, column, rank)
+        for rank in (1, 2)
+        for name, column in zip(("pt", "eta", "phi"), invisible.rows.T, strict=False)
+    }
 
 
 def _nth_value(counts: np.ndarray, values: np.ndarray, rank: int) -> np.ndarray:

@@ -47,6 +47,9 @@ class Reconstruction(Settings):
     btag_pt_fraction: NonNegativeFloat = 0.5
     fake_b_rate: NonNegativeFloat = 0.01
     fake_b_rate_per_gev: NonNegativeFloat = 3e-5
+    fake_muon_rate: NonNegativeFloat = 0  # of light jets
+    fake_electron_rate: NonNegativeFloat = 0  # of light jets with few constituents:
+    fake_electron_constituents: NonNegativeInt = 10  # fewer than this
 
 
 class Selection(Settings):
@@ -168,10 +171,32 @@ _OBJECT_CUTS: dict[str, Any] = {
     "met_min": 20,
     "overlap_dr": 0.4,
 }
+_RMM_PAPER: dict[str, Any] = {
+    **{f"{group}_eta_max": 2.5 for group in ("jet", "lepton", "photon")},
+    "jet_pt_min": 40,
+    "lepton_pt_min": 20,
+    "photon_pt_min": 20,
+    "met_min": 50,
+    "overlap_dr": 0.4,
+    "reconstruction": {
+        "isolated_eta_max": 2.5,
+        "isolation_max": 1.111,
+        "fake_muon_rate": 0.01,
+        "fake_electron_rate": 0.1,
+    },
+}
 PRESETS: dict[str, dict[str, Any]] = {
     "none": {},
     "default": _OBJECT_CUTS,
     "c46-paper": {**_OBJECT_CUTS, "min_leptons": 2, "min_bjets": 2},
+    "rmm-paper": _RMM_PAPER,
+    "rmm-search": {
+        **_RMM_PAPER,
+        "jet_pt_min": 20,
+        "lepton_pt_min": 30,
+        "min_leptons": 1,
+        "min_jets": 2,
+    },
 }
 SelectionLike = Selection | PathLike | Mapping[str, Any]
 
@@ -188,7 +213,9 @@ def resolve_selection(selection: SelectionLike) -> Selection:
         given, where = {"preset": selection}, "selection"
     preset = next((given.pop(key) for key in list(given) if key.lower() == "preset"), "default")
     changes = Selection.parse(given, where).model_dump(exclude_unset=True)
-    return Selection.parse({**choose("selection", preset, PRESETS), **changes}, where)
+    base = choose("selection", preset, PRESETS)
+    changes["reconstruction"] = base.get("reconstruction", {}) | changes.get("reconstruction", {})
+    return Selection.parse(base | changes, where)
 
 
 @numba.njit(cache=True, nogil=True, inline="always")

@@ -7,7 +7,7 @@ from helpers import assert_same_events
 import qrmm
 from qrmm.events.particles import Particles
 from qrmm.events.reconstruction import reconstruct
-from qrmm.events.selection import Reconstruction
+from qrmm.events.selection import Reconstruction, resolve_selection
 
 FAST = "PartonLevel:MPI = off\n"
 
@@ -31,7 +31,7 @@ def test_reconstruction_of_a_made_up_event():
     )
     b_quarks = particles((1, 5, 45, -2.1, -1.5), (1, -5, 25, 1, 3.14))
     settings = Reconstruction(fake_b_rate=0, fake_b_rate_per_gev=0)
-    fields = reconstruct(visible, b_quarks, np.random.default_rng(0), settings)
+    fields = reconstruct(visible, b_quarks, np.random.default_rng(0), settings, np.ones(2))
     events = qrmm.Events.from_arrays(sqrt_s=13600, **fields)
     found = {name: objects.pt.round().tolist() for name, objects in events.collections.items()}
     assert found == {"jets": [60], "bjets": [80], "muons": [40], "electrons": [], "photons": [50]}
@@ -39,6 +39,29 @@ def test_reconstruction_of_a_made_up_event():
     missing = -visible.momentum[:-1].sum(0)
     np.testing.assert_allclose(events.met, [0, np.hypot(*missing[:2])], rtol=1e-6)
     assert events.met_phi[1] == pytest.approx(np.arctan2(missing[1], missing[0]), rel=1e-6)
+
+
+def lone_jets(n):
+    """Events of one light jet, with 100 GeV and one constituent."""
+    momentum = np.tile([100.0, 0, 0, 100], (n, 1))
+    jets = Particles(n, np.arange(n), np.full(n, 211), momentum)
+    return jets, jets[np.zeros(n, bool)], np.random.default_rng(0)
+
+
+def test_weights_undo_the_oversampling_of_fake_b_jets():
+    fields = reconstruct(*lone_jets(4000), Reconstruction(), np.full(4000, 2.0), 0.4)
+    tagged = fields["bjets"].counts
+    assert tagged.mean() == pytest.approx(0.4, abs=0.03)
+    assert np.mean(fields["weights"] * tagged) == pytest.approx(2 * 0.013, rel=0.07)
+    assert fields["weights"].mean() == pytest.approx(2, rel=0.05)
+
+
+def test_jets_pose_as_leptons_at_the_classification_papers_rates():
+    settings = resolve_selection("rmm-paper").reconstruction
+    fields = reconstruct(*lone_jets(8000), settings, np.ones(8000))
+    assert fields["muons"].counts.mean() == pytest.approx(0.01, abs=0.004)
+    assert fields["electrons"].counts.mean() == pytest.approx(0.1, abs=0.012)
+    assert sum(len(fields[name].pt) for name in ("jets", "bjets", "muons", "electrons")) == 8000
 
 
 def test_top_pairs_are_seeded_and_independent_of_the_cores(cli, tmp_path):

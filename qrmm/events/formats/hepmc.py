@@ -131,5 +131,4 @@ def _load(header: str, block: Block, nominal: int, settings: Reconstruction) -> 
     rng = np.random.default_rng(zlib.crc32(block.text.encode()))  # for the fake b-tags
     b_particles = particles[(code == 5) | (b_hadron & ~has_quarks[event_of])]
     notes = ["it has no END_EVENT_LISTING line, so later events may be missing"] * _lacks_end(block)
-    fields = {"weights": np.array(weights), "notes": notes}
-    return fields | reconstruct(visible, b_particles, rng, settings)
+    return {"notes": notes} | reconstruct(visible, b_particles, rng, settings, np.array(weights))
