@@ -44,7 +44,7 @@ $(VENV)/.core: pyproject.toml constraints.txt | $(VENV)/bin/python
 	@touch $@
 
 $(VENV)/.dev: $(VENV)/.core
-	$(INSTALL) --editable '.[dev,hepmc,ibm,simulate]'
+	$(INSTALL) --editable '.[dask,dev,hepmc,ibm,simulate]'
 	@touch $@
 
 $(VENV)/.benchmarks: $(VENV)/.core

@@ -3,14 +3,18 @@
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from qrmm.classical import tables
 from qrmm.classical.layout import C46_NAMES, DEFAULT_SLOTS, Names, Slots, matrix_layout
 from qrmm.classical.rmm import AGGREGATIONS, add_cells
+from qrmm.classical.topics import subsets
+from qrmm.classical.topics.neutrinos import has_six_momenta
+from qrmm.classical.variables import event_variable
 from qrmm.core import hdf5
 from qrmm.core.errors import InputError, choose
 from qrmm.core.files import Paths, checksum, find_files
@@ -21,7 +25,7 @@ from qrmm.events.formats import native
 from qrmm.events.read import Reading, event_format, map_events
 from qrmm.events.selection import SelectionLike, resolve_selection
 
-KINDS = {"c46": "c46", "rmm": "rmm"}
+KINDS = {kind: kind for kind in ("c46", "rmm", "subsets", "none")}
 logger = logging.getLogger("qrmm")
 
 
@@ -39,34 +43,64 @@ class Features:
     aggregation: str = "frobenius"
     slots: Slots = DEFAULT_SLOTS
     exclude: Names = ()
-    extras: tuple[str, ...] = ()  # extra columns of the events to append
+    extras: tuple[str, ...] = ()  # stored columns or computed variables to append
+    observables: tuple[str, ...] = subsets.DEFAULT_OBSERVABLES  # for the kind "subsets"
+
+    @property
+    def _kind(self) -> str:
+        return choose("kind of features", self.kind, KINDS)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        if self._kind == "subsets":
+            own = subsets.column_names(subsets.resolve_observables(self.observables))
+        else:
+            own = () if self._kind == "none" else self._columns().names
+        if not own and not self.extras:
+            raise InputError("Every feature is excluded.")
+        return (*own, *self.extras)
 
     def describe(self, events: Provenance) -> Provenance:
         """The provenance of a table that this recipe makes."""
+        if self._kind in ("subsets", "none"):
+            if self.exclude:
+                raise InputError(f"The features {self._kind!r} have no cells or zones to exclude.")
+            return replace(events, features=self._kind)
         layout = matrix_layout(self.slots)
-        kind = choose("kind of features", self.kind, KINDS)
         return replace(
             events,
-            features=kind,
+            features=self._kind,
             slots=layout.slots,
-            aggregation=self.aggregation.strip().lower() if kind == "c46" else None,
+            aggregation=self.aggregation.strip().lower() if self._kind == "c46" else None,
             excluded=layout.resolve(self.exclude),
         )
 
     def table(self, events: Events) -> FeatureTable:
-        own, targets, quadrature = self._columns()
-        names, provenance = (*own, *self.extras), self.describe(events.provenance)
-        slots = matrix_layout(self.slots).slots
-        values = add_cells(events, slots, targets, len(names), quadrature, np.float32)
-        for position, name in enumerate(self.extras, start=len(own)):
-            values[:, position] = _extra_column(events, name)
+        """For "subsets", events without the six momenta are left out, and counted in the log."""
+        tables, left_out = self._tables(events)
+        _report(left_out, len(events), events.sources[0])
+        return FeatureTable.concatenate(tables)
+
+    def _table(self, events: Events) -> FeatureTable:
+        names, provenance = self.names, self.describe(events.provenance)
+        own = len(names) - len(self.extras)
+        if self._kind in ("c46", "rmm"):
+            slots, (_, targets, quadrature) = matrix_layout(self.slots).slots, self._columns()
+            values = add_cells(events, slots, targets, len(names), quadrature, np.float32)
+        else:
+            values = np.empty((len(events), len(names)), np.float32)
+            if own:
+                found = subsets.subset_observables(events, self.observables)
+                values[:, :own] = found.reshape(len(events), own)
+        for position, name in enumerate(self.extras, start=own):
+            values[:, position] = event_variable(events, name)
         return FeatureTable(values, names, events.weights, events.ids, provenance, events.sources)
 
     def _columns(self) -> _Columns:
         layout = matrix_layout(self.slots)
         kept = layout.kept_cells(self.exclude)
         quadrature = choose("aggregation", self.aggregation, AGGREGATIONS)
-        if choose("kind of features", self.kind, KINDS) == "c46":
+        if self._kind == "c46":
             names, column_of = C46_NAMES, layout.zones
             columns = np.setdiff1d(
                 np.arange(len(names)), np.setdiff1d(column_of[~kept], column_of[kept])
@@ -74,17 +108,17 @@ class Features:
         else:
             names, column_of = layout.cell_names, np.arange(kept.size).reshape(kept.shape)
             columns, quadrature = column_of[kept], False
-        if not len(columns) and not self.extras:
-            raise InputError("Every feature is excluded.")
         targets = np.where(kept, np.searchsorted(columns, column_of), -1)
         return _Columns(tuple(names[column] for column in columns), targets, quadrature)
 
-    def _tables(self, events: Events) -> Iterator[FeatureTable]:
-        """Tables of bounded size. C46 is computed at once, and matrices on demand."""
+    def _tables(self, events: Events) -> tuple[Iterator[FeatureTable], int]:
+        """Tables of bounded size, and the number of events left out. Matrices come on demand."""
+        usable = events[has_six_momenta(events)] if self._kind == "subsets" else events
         step = CHUNK_BYTES // (4 * matrix_layout(self.slots).size ** 2)
-        if self.kind.strip().lower() == "c46" or len(events) <= step:
-            return iter([self.table(events)])
-        return (self.table(events[start : start + step]) for start in range(0, len(events), step))
+        if self._kind != "rmm" or len(events) <= step:
+            return iter([self._table(usable)]), len(events) - len(usable)
+        parts = [events[start : start + step] for start in range(0, len(events), step)]
+        return map(self._table, parts), 0
 
 
 def read_features(
@@ -110,8 +144,7 @@ def iter_features(
     files = find_files(paths)
     stored = [path for path in files if not _holds_events(path)]
     if not stored:
-        for chunk in map_events((features or Features())._tables, files, how):
-            yield from chunk
+        yield from _computed_tables(files, features or Features(), how)
         return
     if len(stored) < len(files):
         raise InputError(f"{stored[0]} holds no events, so event files cannot join its sample.")
@@ -141,6 +174,28 @@ def iter_features(
             logger.warning(
                 "%s: a table does not record its cuts, so none are checked or applied.", path
             )
+
+
+def _computed_tables(files: list[Path], features: Features, how: Reading) -> Iterator[FeatureTable]:
+    chunks = map_events(features._tables, files, how, remote=True)
+    for _, of_one_file in groupby(chunks, key=lambda chunk: chunk[0].checksum):
+        kept = left_out = 0
+        for source, (found, lacking) in of_one_file:
+            left_out += lacking
+            for table in found:
+                kept += len(table)
+                yield replace(table, sources=(source,))
+        _report(left_out, kept + left_out, source)
+        if left_out:
+            cast(dict, source.details)["without_six_momenta"] = left_out
+
+
+def _report(left_out: int, total: int, source: Source) -> None:
+    if left_out:
+        counts = f"{left_out:,} of {total:,}"
+        logger.warning(
+            "%s: %s events lack two b-jets and two leptons, and are left out.", source.name, counts
+        )
 
 
 def _holds_events(path: Path) -> bool:
@@ -179,6 +234,8 @@ def _converted(
 ) -> tuple[Sequence[str], np.ndarray, Provenance]:
     """Matrices and C46 in qrmm's convention, as the recipe asks. Other columns stay as they are."""
     recipe = features or Features()
+    if recipe._kind in ("subsets", "none"):
+        raise InputError(f"{path} is a table, and the features {recipe.kind!r} need events.")
     if matrix := tables.matrix_size(names):
         side, factor = matrix
         if matrix_layout(recipe.slots).size != side:
@@ -203,12 +260,3 @@ def _converted(
     if recipe.exclude:
         raise InputError(f"{path} holds neither matrices nor C46, so nothing can be excluded.")
     return names, values, known
-
-
-def _extra_column(events: Events, name: str) -> np.ndarray:
-    if name not in events.extras:
-        raise InputError(
-            f"{events.sources[0].name} has no extra column {name!r}. "
-            f"It has: {', '.join(events.extras) or 'none'}."
-        )
-    return events.extras[name]

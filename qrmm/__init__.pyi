@@ -17,6 +17,7 @@ from .classical.layout import C46_NAMES as C46_NAMES
 from .classical.layout import C46_SECTORS as C46_SECTORS
 from .classical.rmm import c46 as c46
 from .classical.rmm import rmm as rmm
+from .classical.topics.detector import TopicDetector as TopicDetector
 from .core.errors import InputError as InputError
 from .core.table import FeatureTable as FeatureTable
 from .events.container import Collection as Collection

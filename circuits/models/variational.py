@@ -65,7 +65,7 @@ class _AmplitudeAngles(nn.Module):
 class _CircuitClassifier(CircuitNetwork):
     def __init__(self, model: "VariationalClassifier", angles: nn.Module) -> None:
         super().__init__(model.circuit_, resolve_backend(model.backend))
-        self.angles = angles
+        self.angles = angles.requires_grad_(model.train_circuit)
         # The rotation tree's angles are many and small, and the same jitter would drown them.
         self.jitter = model.jitter if isinstance(angles, _LinearAngles) else 0.0
         self.readout = nn.Linear(self.circuit.num_qubits, model._n_outputs)
@@ -90,12 +90,14 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
     features, each with a trained scale. Amplitude encoding and a Qiskit feature map are followed
     by `n_layers` trained layers. `hybrid` puts a dense classical layer in front, so that every
     input reaches every angle. `jitter` is noise on the angles in training, as a dropout.
+    Without `train_circuit`, the circuit stays as it was drawn, and only the readout learns.
     """
 
     scaling: Scaling = "quantile"
     n_layers: Layers = 6
     features_per_angle: PositiveInt = 8
     hybrid: bool = False
+    train_circuit: bool = True
     jitter: NonNegativeFloat = 0.07
     learning_rate: PositiveFloat = 0.02
     weight_decay: NonNegativeFloat = 0.1

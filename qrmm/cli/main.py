@@ -7,7 +7,7 @@ import typer
 
 import qrmm
 from qrmm.cli.backends import backends
-from qrmm.cli.compare import compare
+from qrmm.cli.compare import compare, topics
 from qrmm.cli.features import features
 from qrmm.cli.hardware import fetch, jobs, submit
 from qrmm.cli.models import score, train
@@ -23,7 +23,19 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (simulate, features, plot, compare, train, score, backends, submit, jobs, fetch):
+for command in (
+    simulate,
+    features,
+    plot,
+    compare,
+    topics,
+    train,
+    score,
+    backends,
+    submit,
+    jobs,
+    fetch,
+):
     app.command()(command)
 
 

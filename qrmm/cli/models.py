@@ -22,6 +22,7 @@ def train(
     slots: options.Slots = None,
     exclude: options.Exclude = None,
     extras: options.Extras = None,
+    observables: options.Observables = None,
     selection: options.Selection = None,
     sqrt_s: options.SqrtS = None,
     layout: options.Layout = None,
@@ -32,17 +33,17 @@ def train(
     settings = options.given(locals(), "model", "out", "assignments", "start_from")
 
     from qrmm.core.errors import choose
-    from qrmm.core.files import check_output
+    from qrmm.core.files import check_output, find_files
     from qrmm.learning.saving import save
     from qrmm.study import training
     from qrmm.study.description import Training
     from qrmm.study.models import MODELS
-    from qrmm.study.samples import sample_files
 
     choose("model", model, MODELS)
-    settings |= {"models": model, "options": options.model_options(assignments, model)}
+    settings |= {"models": model, **options.assigned(assignments, model)}
     parsed = Training.parse(settings, "train")
-    check_output(out, sample_files([*parsed.background, *parsed.signal]))
+    samples = (*parsed.background, *parsed.signal)
+    check_output(out, [path for sample in samples for path in find_files(sample.files)])
     fitted = training.train(parsed, start_from, verbose=True)
     save(fitted, out)
     for name, value in training.fit_details(fitted).items():

@@ -19,7 +19,9 @@ Selection = Annotated[
     Option(help="Cuts: default, none, c46-paper, rmm-paper, rmm-search, or a TOML file."),
 ]
 Layout = Annotated[Path | None, Option(help="A TOML file that maps a ROOT tree of your own.")]
-Kind = Annotated[str | None, Option(help="c46, or rmm for the full matrix.  [default: c46]")]
+Kind = Annotated[
+    str | None, Option(help="c46, rmm, subsets, or none for the extras alone.  [default: c46]")
+]
 Aggregation = Annotated[str | None, Option(help="frobenius or sum.  [default: frobenius]")]
 Slots = Annotated[
     str | None,
@@ -28,7 +30,16 @@ Slots = Annotated[
 Exclude = Annotated[
     list[str] | None, Option(help="Cells or zones to leave out, such as m_j_j or m_j1_j2.")
 ]
-Extras = Annotated[list[str] | None, Option(help="Extra columns of the events to use as features.")]
+Extras = Annotated[
+    list[str] | None, Option(help="More features: the events' own columns, or n_j, pt_j1 and such.")
+]
+Observables = Annotated[
+    list[str] | None, Option(help="Those of the features 'subsets'.  [default: M,pT,kT]")
+]
+Jobs = Annotated[int | None, Option(help="Cores to use.  [default: all]")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="A Dask scheduler, as in tcp://host:8786.")
+]
 AllowMismatch = Annotated[
     bool, Option("--allow-mismatch", help="Go on although √s, cuts or the like differ.")
 ]
@@ -40,12 +51,12 @@ Signal = Annotated[
 ]
 ModelOptions = Annotated[
     list[str] | None,
-    Option("--set", metavar="MODEL.OPTION=VALUE", help="Change a model, as in vqc.n_layers=8."),
+    Option("--set", metavar="[MODEL.]KEY=VALUE", help="Change a setting, as in vqc.n_layers=8."),
 ]
 
 Backend = Annotated[str | None, Option(help="A name from `qrmm backends`, or a TOML file.")]
 
-_LISTS = ("slots", "exclude", "extras")
+_LISTS = ("slots", "exclude", "extras", "observables", "spectrum")
 
 
 def given(arguments: Mapping[str, Any], *but: str) -> dict[str, Any]:
@@ -62,21 +73,26 @@ def given(arguments: Mapping[str, Any], *but: str) -> dict[str, Any]:
     }
 
 
-def model_options(assignments: list[str] | None, only_model: str = "") -> dict[str, dict[str, Any]]:
-    options: dict[str, dict[str, Any]] = {}
+def assigned(assignments: list[str] | None, only_model: str = "") -> dict[str, Any]:
+    """The settings from --set. A key without a model's name is `only_model`'s, or the study's."""
+    settings: dict[str, Any] = {"options": {}}
     for assignment in assignments or ():
-        match = re.fullmatch(r"\s*(?:([\w-]+)\.)?(\w+)\s*=\s*(.+?)\s*", assignment)
-        if match is None or not (match[1] or only_model):
+        match = re.fullmatch(r"\s*(?:([\w-]+)\.)?([\w-]+)\s*=\s*(.+?)\s*", assignment)
+        if match is None:
             raise InputError(
-                f"--set takes MODEL.OPTION=VALUE, such as vqc.n_layers=8: got {assignment!r}."
+                f"--set takes [MODEL.]KEY=VALUE, such as vqc.n_layers=8: got {assignment!r}."
             )
-        options.setdefault((match[1] or only_model).lower(), {})[match[2]] = _value(match[3])
-    return options
+        model = (match[1] or only_model).lower()
+        target = settings["options"].setdefault(model, {}) if model else settings
+        target[match[2].lower().replace("-", "_")] = _value(match[3])
+    return settings
 
 
 def _value(text: str) -> Any:
     """A number, boolean or list as TOML reads it. Anything else is text."""
     try:
-        return tomllib.loads(f"value = {text.lower()}")["value"]
+        return tomllib.loads(f"value = {text.lower() if text.isalpha() else text}")["value"]
     except tomllib.TOMLDecodeError:
+        if text.startswith("[") and text.endswith("]"):  # the shell has taken the quotes
+            return [_value(item.strip()) for item in text[1:-1].split(",")]
         return text

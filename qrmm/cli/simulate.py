@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option, echo
 
+from qrmm.cli import options
 from qrmm.cli.output import print_table
 
 
@@ -25,7 +26,8 @@ def simulate(
         str | None, Option(help="A preset or TOML file.  [default: the process's own]")
     ] = None,
     seed: Annotated[int, Option(help="Use another for each independent sample.")] = 0,
-    jobs: Annotated[int | None, Option(help="Cores to use.  [default: all]")] = None,
+    jobs: options.Jobs = None,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Generate events with Pythia 8 and FastJet."""
     import qrmm
@@ -42,6 +44,7 @@ def simulate(
         selection=selection,
         seed=seed,
         jobs=jobs,
+        scheduler=scheduler,
         progress=True,
     )
     qrmm.write_events(sample, out)

@@ -24,7 +24,7 @@ class Settings(BaseModel):
             return given
         values = {}
         for key, value in given.items():
-            name = _plain_key(key)
+            name = plain_key(key)
             if name not in cls.model_fields:
                 raise ValueError(unknown_name("key", key, cls.model_fields))
             if name in values:
@@ -50,7 +50,7 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}") from error
 
 
-def _plain_key(key: str) -> str:
+def plain_key(key: str) -> str:
     return key.strip().lower().replace("-", "_")
 
 

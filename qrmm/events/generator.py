@@ -13,7 +13,7 @@ import numpy as np
 
 from qrmm.core.errors import InputError, import_extra
 from qrmm.core.files import PathLike, checksum, find_files
-from qrmm.core.parallel import parallel_map
+from qrmm.core.parallel import parallel_map, workers
 from qrmm.core.progress import progress_bar
 from qrmm.core.provenance import Source
 from qrmm.events.container import Events, checked_sqrt_s
@@ -39,13 +39,15 @@ def simulate(
     selection: SelectionLike | None = None,
     seed: int = 0,
     jobs: int | None = None,
+    scheduler: str | None = None,
     progress: bool = False,
 ) -> Events:
     """Generate with Pythia 8 until `events` events pass the selection.
 
     Give a built-in `process`, a Pythia `card`, or an `lhe` file, whose first `events` events
     (default: all) are showered. A card can also change the settings of the other two. The result
-    depends on `seed` and not on `jobs`. Cross section and cut flow are in `sources[0].details`.
+    depends on `seed` and not on `jobs` or a Dask `scheduler`.
+    Cross section and cut flow are in `sources[0].details`.
     """
     if events is not None and not 1 <= events <= MAX_EVENTS:
         raise InputError(f"The number of events must be from 1 to {MAX_EVENTS:,}, got {events:,}.")
@@ -66,8 +68,11 @@ def simulate(
         runs = (run((seed, i), lhe_text=text) for i, text in enumerate(_lhe_runs(lhe_path, events)))
 
     results = []
-    with progress_bar(chosen.name, events, "events", show=progress) as bar:
-        for result in parallel_map(execute, runs, jobs=jobs):
+    with (
+        workers(jobs, scheduler),
+        progress_bar(chosen.name, events, "events", show=progress) as bar,
+    ):
+        for result in parallel_map(execute, runs):
             results.append(result)
             bar.update(result.cut_flow["generated"] if lhe_path else len(result.events))
 

@@ -6,18 +6,18 @@ its source.
 
 import logging
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from qrmm.core.errors import InputError
 from qrmm.core.files import PathLike, Paths, checksum, find_files, reading
-from qrmm.core.parallel import parallel_map
+from qrmm.core.parallel import on_cluster, parallel_map
 from qrmm.core.provenance import Provenance, Source, require_match
 from qrmm.core.text import head
 from qrmm.events.container import Events, checked_sqrt_s
@@ -63,11 +63,16 @@ def read_events(
     in 1/fb too, to the expected number of events.
     """
     how = Reading(sqrt_s, selection, layout, cross_section, luminosity)
-    return Events.concatenate(map_events(lambda events: events, path, how))
+    return Events.concatenate(events for _, events in map_events(lambda e: e, path, how))
 
 
-def map_events(function: Callable[[Events], T], paths: Paths, how: Reading) -> Iterator[T]:
-    """Yield `function` of each chunk of selected events, in order and in bounded memory."""
+def map_events(
+    function: Callable[[Events], T], paths: Paths, how: Reading, *, remote: bool = False
+) -> Iterator[tuple[Source, T]]:
+    """Yield the source and `function` of each chunk of selected events, in bounded memory.
+
+    With `remote`, the chunks go to the cluster if one is in use.
+    """
     files = find_files(paths)
     options = Options(
         resolve_selection(how.selection or "default"),
@@ -75,13 +80,21 @@ def map_events(function: Callable[[Events], T], paths: Paths, how: Reading) -> I
     )
     scale = _weight_scale(files, how, options)
 
-    def work(task: _Task) -> tuple[_Task, _Tally, T]:
-        events, tally = task.read(options.selection, scale)
-        return task, tally, function(events)
+    tasks: deque[_Task] = deque()
+
+    def pieces() -> Iterator[_Piece]:
+        for task in _tasks(files, how.sqrt_s, options):
+            tasks.append(task)
+            yield task.piece
+
+    def work(piece: _Piece) -> tuple[_Tally, T]:
+        events, tally = piece.read(options.selection, scale)
+        return tally, function(events)
 
     seen: dict[str, Provenance] = {}
-    done = parallel_map(work, _tasks(files, how.sqrt_s, options), threads=True)
-    for path, results in groupby(done, key=lambda result: result[0].path):
+    finished = parallel_map(work, pieces(), threads=not (remote and on_cluster()))
+    done = ((tasks.popleft(), *result) for result in finished)
+    for path, results in groupby(done, key=lambda result: result[0].piece.path):
         cut_flow, total = Counter[str](), 0.0
         notes: dict[str, None] = {}
         for task, tally, result in results:
@@ -91,11 +104,11 @@ def map_events(function: Callable[[Events], T], paths: Paths, how: Reading) -> I
             cut_flow.update(tally.cut_flow)
             total += tally.sum_of_weights
             notes |= dict.fromkeys([*task.file.notes, *tally.notes])
-            details: Any = task.source.details
+            details: Any = task.piece.source.details
             details |= {"cut_flow": dict(cut_flow), "notes": list(notes), "weight_scale": scale}
             details |= {"sum_of_weights": total} | task.file.details
-            yield result
-        used = "; ".join(f"{key}: {value}" for key, value in task.source.details["used"].items())
+            yield task.piece.source, result
+        used = "; ".join(f"{key}: {value}" for key, value in details["used"].items())
         flow = " → ".join(f"{count:,} {step}" for step, count in cut_flow.items())
         logger.info("%s: %s\n  %s", path, used, flow)
         for note in notes:
@@ -111,11 +124,13 @@ class _Tally:
 
 
 @dataclass(frozen=True)
-class _Task:
+class _Piece:
+    """All that a worker needs to read one chunk."""
+
     path: Path
-    file: EventFile
     source: Source
     provenance: Provenance
+    shared_particles: bool
     chunk: Chunk
 
     def read(self, selection: Selection, scale: float) -> tuple[Events, _Tally]:
@@ -131,8 +146,13 @@ class _Task:
             self.path
         )
         cut_flow = Counter({"events": len(events)})
-        events = selection.apply(events, cut_flow, shared_particles=self.file.shared_particles)
+        events = selection.apply(events, cut_flow, shared_particles=self.shared_particles)
         return events, _Tally(events.provenance, cut_flow, float(weights.sum()), notes)
+
+
+class _Task(NamedTuple):
+    file: EventFile
+    piece: _Piece
 
 
 def _weight_scale(files: list[Path], how: Reading, options: Options) -> float:
@@ -175,7 +195,7 @@ def _tasks(paths: list[Path], sqrt_s: float | None, options: Options) -> Iterato
         if seen.setdefault(source.checksum, path) != path:
             raise InputError(f"{path} is a copy of {seen[source.checksum]}. Give it once.")
         for chunk in file.chunks:
-            yield _Task(path, file, source, provenance, chunk)
+            yield _Task(file, _Piece(path, source, provenance, file.shared_particles, chunk))
 
 
 def event_format(path: Path) -> Any:

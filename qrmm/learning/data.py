@@ -8,6 +8,14 @@ import numpy as np
 from qrmm.core.rows import row_hashes, scramble
 
 
+def draw_by_weight(weights: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """`count` row numbers in random order, each row as often as its weight asks, within one."""
+    order = rng.permutation(len(weights))
+    edges = np.cumsum(weights[order])
+    points = (np.arange(count) + rng.random()) * (edges[-1] / count)
+    return rng.permutation(order[np.searchsorted(edges[:-1], points)])
+
+
 @dataclass(frozen=True)
 class Rows:
     X: np.ndarray
@@ -48,11 +56,7 @@ class Rows:
         return self[for_training].balanced(), self[for_validation].balanced()
 
     def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
-        """`count` row numbers in random order, each row as often as its weight asks, within one."""
-        order = rng.permutation(len(self))
-        edges = np.cumsum(self.weights[order])
-        points = (np.arange(count) + rng.random()) * (edges[-1] / count)
-        return rng.permutation(order[np.searchsorted(edges[:-1], points)])
+        return draw_by_weight(self.weights, count, rng)
 
     def at_most(self, count: int, rng: np.random.Generator) -> Self:
         """These rows, or a weighted sample of `count` of them that keeps every class."""

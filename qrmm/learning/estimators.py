@@ -40,8 +40,32 @@ def estimator(cls: type) -> Any:
     return dataclass(cls, kw_only=True, eq=False, repr=False)
 
 
+class Checked(BaseEstimator):
+    """An estimator whose annotations say which parameters are valid."""
+
+    random_state: int | np.random.RandomState | None
+
+    def check_parameters(self) -> None:
+        """Check each parameter against its annotation. `fit` does this first."""
+        for name, value in self.get_params(deep=False).items():
+            try:
+                _adapter(cast(Hashable, type(self)), name).validate_python(
+                    _plain(value), strict=True
+                )
+            except ValidationError as error:
+                allowed = " or ".join(
+                    dict.fromkeys(e["msg"].removeprefix("Input should be ") for e in error.errors())
+                )
+                raise InputError(
+                    f"{type(self).__name__}: {name} should be {allowed}, got {value!r}."
+                ) from None
+
+    def _rng(self) -> np.random.Generator:
+        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+
+
 @estimator
-class Model(BaseEstimator):
+class Model(Checked):
     scaling: Scaling = "log"
     whiten: bool = False
     validation_fraction: Fraction = 0.15
@@ -75,26 +99,11 @@ class Model(BaseEstimator):
     def _chunk_rows(self) -> int:
         return int(np.clip(2**20 // self.n_features_in_, 256, 8192))
 
-    def check_parameters(self) -> None:
-        """Check each parameter against its annotation. `fit` does this first."""
-        for name, value in self.get_params(deep=False).items():
-            try:
-                _adapter(cast(Hashable, type(self)), name).validate_python(
-                    _plain(value), strict=True
-                )
-            except ValidationError as error:
-                allowed = " or ".join(
-                    dict.fromkeys(e["msg"].removeprefix("Input should be ") for e in error.errors())
-                )
-                raise InputError(
-                    f"{type(self).__name__}: {name} should be {allowed}, got {value!r}."
-                ) from None
-
     def _train(self, table: object, train: Rows, validation: Rows | None) -> Rows:
         """Fit the scaler and the model. Returns the scaled training rows."""
         self.feature_names_ = table.names if isinstance(table, FeatureTable) else None
         self.provenance_ = table.provenance if isinstance(table, FeatureTable) else Provenance()
-        rng = np.random.default_rng(check_random_state(self.random_state).randint(2**31))
+        rng = self._rng()
         if validation is None and self._needs_validation:
             train, validation = train.hold_out(self.validation_fraction, rng)
         validation = (train if validation is None else validation).at_most(
@@ -162,7 +171,7 @@ class Classifier(ClassifierMixin, Model):
             self, _values(X), y, reset=not self._continues(), dtype=[np.float64, np.float32]
         )
         check_classification_targets(y)
-        weights = _weights(sample_weight, len(values))
+        weights = checked_weights(sample_weight, len(values))
         self.classes_ = np.unique(np.asarray(y)[weights != 0])
         if len(self.classes_) < 2:
             raise InputError(
@@ -175,7 +184,7 @@ class Classifier(ClassifierMixin, Model):
             raise InputError("X_val and y_val go together.")
         if X_val is not None:
             held = self._checked(X_val, fitted_on=X)
-            validation = self._rows(held, y_val, _weights(sample_weight_val, len(held)))
+            validation = self._rows(held, y_val, checked_weights(sample_weight_val, len(held)))
         self._train(X, self._rows(values, y, weights), validation)
         return self
 
@@ -227,7 +236,7 @@ class Detector(OutlierMixin, Model):
 
         def rows(values: np.ndarray, weights: ArrayLike | None) -> Rows:
             labels = np.zeros(len(values), np.int64)
-            return Rows.for_training(values, labels, _weights(weights, len(values)))
+            return Rows.for_training(values, labels, checked_weights(weights, len(values)))
 
         self.check_parameters()
         values = validate_data(
@@ -276,7 +285,7 @@ def _values(X: Any) -> Any:
     return X.values if isinstance(X, FeatureTable) else X
 
 
-def _weights(sample_weight: Any, n_rows: int) -> np.ndarray:
+def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
     if sample_weight is None:
         return np.ones(n_rows)
     weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")

@@ -7,7 +7,7 @@ the exact machine. Quantum and classical kernels share all of it, tuning include
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import scipy.optimize
@@ -61,6 +61,12 @@ class KernelMachine(Model):
             return self._margins(self._kernel(self._points(X), landmarks, self.bandwidth_)).numpy()
 
         return score
+
+    def gram(self, X: Any) -> np.ndarray:
+        """The fitted kernel between all pairs of these events, without noise."""
+        exact = self._exact_twin()
+        points = exact._points(self._scaled(self._checked(X)))
+        return exact._kernel(points, None, self.bandwidth_).double().numpy()
 
     def _margins(self, kernel: torch.Tensor) -> torch.Tensor:
         return kernel.double() @ torch.tensor(self.coefficients_) + torch.tensor(self.intercept_)

@@ -4,7 +4,7 @@ import io
 import json
 import os
 from dataclasses import fields
-from typing import Any
+from typing import Any, TypeVar
 
 import h5py
 import numpy as np
@@ -19,11 +19,18 @@ from qrmm.core.provenance import Provenance
 from qrmm.learning.estimators import Model
 from qrmm.learning.scaling import Scaler
 
+T = TypeVar("T")
 MODELS = hdf5.Format("model", 1)
 # Besides the public models, a file can name only these.
 _RECORDS: dict[str, Any] = {record.__name__: record for record in (Provenance, Scaler)}
 _TAG = "__kind__"
 _LOCAL_PARAMETERS = {"device", "verbose"}  # they belong to a machine, not to a model
+
+
+def storable(record: type[T]) -> type[T]:
+    """Let a model keep this dataclass among its fitted attributes."""
+    _RECORDS[record.__name__] = record
+    return record
 
 
 def save(model: Model, path: PathLike) -> None:

@@ -1,35 +1,77 @@
-"""The self-contained HTML report."""
+"""The self-contained HTML report, and its plots and tables as files."""
 
-from collections.abc import Mapping
+import base64
+import io
+import json
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import jinja2
+import matplotlib.style
+import mplhep
+from matplotlib import colormaps, cycler
 
-from qrmm.report.plots import data_uri, roc_figure, shots_figure
-from qrmm.study.backends import describe_cost
+from qrmm.core.files import atomic_path, write_text
+from qrmm.report.plots import figures
+from qrmm.report.tables import all_tables
+from qrmm.study.verdict import row_label
+
+# mplhep's sizes are for one large plot on a page, and these have up to three in a row.
+_SIZES = {
+    **dict.fromkeys(("font.size", "xtick.labelsize", "ytick.labelsize"), 10),
+    **{f"{axis}tick.major.size": 6 for axis in "xy"},
+    **{f"{axis}tick.minor.size": 3 for axis in "xy"},
+    "axes.labelsize": 11,
+    "axes.linewidth": 1,
+    "legend.fontsize": 9,
+    "axes.prop_cycle": cycler(
+        color=[*colormaps["tab10"](range(10)), *colormaps["Dark2"](range(8))]
+    ),
+}
 
 
-def remark(result: Mapping[str, Any]) -> str:
-    """What a reader should know about one row of results."""
-    if result.get("cost", {}).get("qubits"):
-        return describe_cost(result["cost"])
-    if "loss_floor" in result["details"] and result["backend"] == "simulator":
-        return "loss {loss:.4g}, floor {loss_floor:.4g}".format(**result["details"])
-    return ""
-
-
-def render(run: Mapping[str, Any]) -> str:
-    """The page for the content of a results.json."""
-    by_signal: dict[str, list[Any]] = {}
-    for result in run["results"]:
-        by_signal.setdefault(result["signal"], []).append(result)
-    plots = {
-        signal: [data_uri(figure) for figure in (roc_figure(rows), shots_figure(rows)) if figure]
-        for signal, rows in by_signal.items()
-    }
+def write_report(run: Mapping[str, Any], path: Path) -> None:
+    """The page for the content of a results.json, with `plots/` and `tables/` beside it."""
+    folder, tables = path.parent, all_tables(run)
+    # An earlier run's must not pass for this one's.
+    for stale in (*folder.glob("plots/qrmm-*.pdf"), *folder.glob("tables/qrmm-*")):
+        stale.unlink()
+    for table in tables:
+        write_text(folder / "tables" / f"qrmm-{table.name}.csv", table.to_csv())
+        write_text(folder / "tables" / f"qrmm-{table.name}.tex", table.to_latex())
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("qrmm.report", "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    return templates.get_template("report.html").render(run=run, plots=plots, remark=remark)
+    drawn = (row for row in reversed(run["results"]) if row.get("circuit", {}).get("drawing"))
+    page = templates.get_template("report.html").render(
+        run=run,
+        tables={table.name: table for table in tables},
+        plots=list(_plots(run, folder / "plots")),
+        drawings=dict(
+            reversed({row_label(row): row["circuit"]["drawing"] for row in drawn}.items())
+        ),
+        settings=json.dumps(run["study"], indent=1, default=str, ensure_ascii=False),
+    )
+    write_text(path, page)
+
+
+def _plots(run: Mapping[str, Any], folder: Path) -> Iterator[tuple[str, str]]:
+    """Write each figure as PDF, and yield its caption and its SVG as a data URI."""
+    with matplotlib.style.context([mplhep.style.ROOT, _SIZES]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Data has no positive values")
+        for number, (caption, figure) in enumerate(figures(run["results"]), start=1):
+            figure.suptitle(caption, parse_math=False, fontsize=11, x=0.01, ha="left")
+            name = re.sub(r"[^a-z0-9]+", "-", caption.lower())[:80].strip("-")
+            with atomic_path(folder / f"qrmm-{number:02}-{name}.pdf") as scratch:
+                figure.savefig(scratch, format="pdf", metadata={"CreationDate": None})
+            figure.set_layout_engine("none")  # it is laid out now
+            figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None})
+            yield (
+                caption,
+                f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}",
+            )

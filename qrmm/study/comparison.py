@@ -1,85 +1,67 @@
 """Run a comparison: train every model on the same events, and test it on the same others."""
 
-import copy
-import hashlib
 import json
-import re
-import time
-from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from itertools import product
+import operator
+import platform
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from sklearn.base import clone, is_classifier
+import joblib
 
 import qrmm
-from qrmm.circuits.backends.base import Backend
+from qrmm.circuits.backends.config import resolve_backend
+from qrmm.core import hdf5
 from qrmm.core.errors import InputError
 from qrmm.core.files import find_files, reading
-from qrmm.core.table import FeatureTable
-from qrmm.learning.saving import save
-from qrmm.study.backends import scoring_backends
-from qrmm.study.dataset import Dataset, join
+from qrmm.core.parallel import cores, on_cluster, parallel_map
+from qrmm.core.progress import progress_bar
+from qrmm.study.cells import Cell
+from qrmm.study.dataset import Class, Dataset
 from qrmm.study.description import Study
-from qrmm.study.metrics import Bootstrap, Pair, roc_curve
-from qrmm.study.models import MODELS
-from qrmm.study.samples import Sample
-from qrmm.study.training import fit_details, new_model, signal_scores
+from qrmm.study.fitting import class_sizes
+from qrmm.study.metrics import Bootstrap, Pair
+from qrmm.study.plan import Contender, plan
+from qrmm.study.results import Result
+from qrmm.study.samples import PARTS
+from qrmm.study.verdict import Entry, describe_settings, judge
 
 RESULTS, RESULTS_VERSION = "results.json", 1
+SPLIT, RUN_SCORES = hdf5.Format("split", 1), hdf5.Format("run scores", 1)
 Log = Callable[[str], None]
+
+_PACKAGES = ("numpy", "scipy", "scikit-learn", "torch", "numba", "qiskit", "optuna")
+_EVENTS_WORTH_A_POOL = 30_000  # over all fits; for fewer, starting processes takes longer
 
 
 def run_study(study: Study, folder: Path, log: Log | None = None) -> dict[str, Any]:
-    """Returns the content of results.json. The models and the split go into `folder`."""
-    dataset = Dataset.load(study)
-    models = {name: new_model(study, name, dataset.background.table) for name in study.models}
-    backends = scoring_backends(study.backend)
-    for name, backend in product(models, backends):
-        if MODELS[name].quantum:
-            clone(models[name]).set_params(backend=backend).check_parameters()
-    results = []
-    fitted: dict[tuple[str, Sample | None], tuple[Any, dict[str, Any]]] = {}
-    for position, signal in enumerate(dataset.signals, start=1):
-        tests = [dataset.part(sample, "test") for sample in (dataset.background, signal)]
-        weights = Pair(*(table.weights for table in tests))
-        bootstrap = Bootstrap(weights, study.seed)
-        for name, template in models.items():
-            # A detector is fitted once, and no signal is in reach when it is.
-            seen = signal if is_classifier(template) else None
-            if (name, seen) not in fitted:
-                model = clone(template).set_params(verbose=log is not None)
-                label = f"-{position}-{re.sub(r'[^A-Za-z0-9]+', '_', signal.name)[:40]}"
-                file = f"models/{name}{label if seen else ''}.qrmm"
-                record = {"fit_seconds": fit(model, dataset, seen), "model_file": file}
-                save(model, folder / file)
-                fitted[name, seen] = model, record
-            model, record = fitted[name, seen]
-            for backend in backends if MODELS[name].quantum else [None]:
-                result = {
-                    "model": name,
-                    "signal": signal.name,
-                    "backend": backend.name if backend else "classical",
-                    "settings": dict(study.options.get(name, {})),
-                    "task": "supervised" if seen else "background only",
-                    **record,
-                    **evaluate(model, backend, tests, bootstrap),
-                }
-                results.append(result)
-                if log:
-                    log(f"{signal.name}: {name} ({result['backend']}) has AUC {result['auc']:.4f}")
-    dataset.write(folder)
-    samples = dataset.describe()
-    defining = json.dumps([study.model_dump(exclude={"backend"}), samples], default=str)
+    """Returns the content of results.json. Models, scores and the split go into `folder`."""
+    contenders = plan(study, progress=log is not None)
+    cells = {own: [Cell(own, seed, folder) for seed in own.seeds] for own in contenders}
+    failures = _fill([cell for group in cells.values() for cell in group], log)
+    datasets = list(dict.fromkeys(own.dataset for own in contenders))
+    with RUN_SCORES.create(folder / "scores.h5") as file:
+        entries = list(_entries(cells, datasets, folder, file))
+    _write_split(datasets, folder / "split.h5")
+    differences, verdicts = judge(entries)
     return {
         "qrmm_version": qrmm.__version__,
         "format_version": RESULTS_VERSION,
-        "run_id": hashlib.sha256(defining.encode()).hexdigest()[:16],
+        "run_id": joblib.hash([list(data.digests.values()) for data in datasets])[:16],
+        "verdicts": verdicts,
+        "failures": failures,
+        "warnings": list(dict.fromkeys(text for data in datasets for text in data.warnings)),
         "study": study.model_dump(),
-        "samples": samples,
-        "warnings": list(dataset.warnings),
-        "results": results,
+        "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+        "samples": [
+            sample | {"inputs": position}
+            for position, data in enumerate(datasets)
+            for sample in data.describe()
+        ],
+        "results": [entry.row for entry in entries],
+        "differences": differences,
         "hardware": [],
     }
 
@@ -93,25 +75,103 @@ def read_results(folder: Path) -> dict[str, Any]:
     return run
 
 
-def evaluate(
-    model: Any, backend: Backend | None, tests: Sequence[FeatureTable], bootstrap: Bootstrap
-) -> dict[str, Any]:
-    found: dict[str, Any] = {"details": fit_details(model)}
-    table, labels = join(tests)
-    if backend is not None:
-        model = copy.copy(model).set_params(backend=backend)
-        found["cost"] = asdict(model.price(table.values[:1]))  # for one event
-    every = signal_scores(model, table.values)
-    scores = Pair(every[labels == 0], every[labels == 1])
-    auc, roc = bootstrap.auc(scores), roc_curve(scores, bootstrap.weights)
-    curve = {key: values.round(7).tolist() for key, values in roc._asdict().items()}
-    return {**auc.as_auc_fields(), **found, "roc": curve}
+def _fill(cells: Sequence[Cell], log: Log | None) -> list[str]:
+    """Make and store what the cells lack. Returns a sentence for each one that failed."""
+    todo = {cell.key: cell for cell in cells if cell.missing}
+    if log and len(todo) < len(cells):
+        log(f"{len(cells) - len(todo)} of {len(cells)} fits are finished already.")
+    events = sum(sum(class_sizes(cell.contender, "train")) for cell in todo.values())
+    spread = on_cluster() or (cores() > 1 and len(todo) > 1 and events >= _EVENTS_WORTH_A_POOL)
+    # A QPU budget is kept by one process.
+    spread &= not any(_uses_qpu(cell.contender) for cell in todo.values())
+    work = (cell.work(verbose=bool(log) and not spread) for cell in todo.values())
+    outcomes = (
+        parallel_map(operator.call, work, ordered=False) if spread else map(operator.call, work)
+    )
+    failures = []
+    with progress_bar("study", len(todo), "fits", show=bool(log)) as bar:
+        for outcome in outcomes:
+            cell = todo[outcome.key]
+            cell.store(outcome)
+            if outcome.error:
+                failures.append(f"{_name(cell)} failed: {outcome.error}")
+            if log:
+                bar.clear()
+                log(failures[-1] if outcome.error else f"Finished {_name(cell)}")
+            bar.update()
+    return sorted(failures)
 
 
-def fit(model: Any, dataset: Dataset, signal: Sample | None) -> float:
-    """Fit on the training events, steered by the validation events. Returns the seconds taken."""
-    (train, y), (held, y_val) = (dataset.labelled(signal, p) for p in ("train", "validation"))
-    labels = {"y_val": y_val} if signal else {}
-    start = time.perf_counter()
-    model.fit(train, y, train.weights, X_val=held, sample_weight_val=held.weights, **labels)
-    return time.perf_counter() - start
+def _uses_qpu(contender: Contender) -> bool:
+    training = resolve_backend(contender.variant.options.get("backend", "simulator"))
+    return any(b and b.config.kind == "ibm" for b in (training, *contender.backends))
+
+
+def _name(cell: Cell) -> str:
+    own = cell.contender
+    seed = {"seed": cell.seed} if len(own.seeds) > 1 else {}
+    signal = f" on {own.signals[0].name}" if len(own.signals) == 1 else ""
+    settings = describe_settings(own.setup | own.variant.options | seed)
+    return f"{own.variant.label}{signal}" + (f" ({settings})" if settings else "")
+
+
+def _entries(
+    cells: dict[Contender, list[Cell]], datasets: list[Dataset], folder: Path, scores: Any
+) -> Iterator[Entry]:
+    """The results, signal by signal. Their scores go into the open file `scores`."""
+
+    @cache
+    def test_file(data: Dataset, samples: Class) -> str:
+        name = f"test/{joblib.hash([data.digests[sample] for sample in samples])[:16]}.h5"
+        data.part(samples, "test").write(folder / name)
+        return name
+
+    @cache
+    def stored_events(data: Dataset, samples: Class) -> str:
+        name = f"events/{datasets.index(data)}-{list(data.parts).index(samples[0])}"
+        for sample in samples:
+            is_test = data.parts[sample] == PARTS.index("test")
+            hdf5.append(scores, f"{name}/ids", sample.table.ids[is_test])
+        hdf5.append(scores, f"{name}/weights", data.test_weights(samples))
+        return name
+
+    position, labels = 0, []
+    for number in range(len(datasets[0].signals)):
+        bootstraps: dict[Dataset, Bootstrap] = {}
+        for own, group in cells.items():
+            data, signal = own.dataset, own.dataset.signals[number]
+            for backend in own.backends if signal in own.signals else ():
+                if not (result := Result(group, signal, backend)).complete:
+                    continue
+                if data not in bootstraps:
+                    bootstraps[data] = Bootstrap(result.weights, own.study.seed)
+                row, auc = result.row(bootstraps[data], _scanned(own, cells))
+                classes: tuple[Class, ...] = data.background, (signal,)
+                if backend:  # hardware runs draw from these
+                    row["test_files"] = [test_file(data, samples) for samples in classes]
+                for role, samples, values in zip(Pair._fields, classes, result.scores, strict=True):
+                    hdf5.append(scores, f"{position}/{role}/scores", values.T)
+                    for name in ("ids", "weights"):
+                        scores[f"{position}/{role}/{name}"] = scores[stored_events(data, samples)][
+                            name
+                        ]
+                labels.append({key: row[key] for key in ("model", "signal", "backend", "settings")})
+                yield Entry(position, row, auc, compared=not backend or backend.asked_for)
+                position += 1
+    hdf5.write_header(scores, {"results": json.loads(json.dumps(labels, default=str))})
+
+
+def _scanned(contender: Contender, others: Any) -> list[str]:
+    """The options in which this model's variants differ."""
+    name, options = contender.variant.name, contender.variant.options
+    variants = {own.variant for own in others if own.variant.name == name}
+    return [key for key in options if any(v.options[key] is not options[key] for v in variants)]
+
+
+def _write_split(datasets: Sequence[Dataset], path: Path) -> None:
+    samples = [item for data in datasets for item in data.parts.items()]
+    with SPLIT.create(path) as file:
+        hdf5.write_header(file, {"samples": [s.name for s, _ in samples], "parts": PARTS})
+        for position, (sample, parts) in enumerate(samples):
+            hdf5.append(file, f"{position}/ids", sample.table.ids, compress=True)
+            hdf5.append(file, f"{position}/part", parts, compress=True)

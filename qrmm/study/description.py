@@ -1,57 +1,69 @@
 """Everything that defines a comparison, validated."""
 
-import os
-from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from collections.abc import Iterator, Mapping
+from itertools import product
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from qrmm.classical.features import Features
-from qrmm.core.errors import choose
+from qrmm.classical.topics.subsets import OBSERVABLES
+from qrmm.core.errors import choose, unknown_name
 from qrmm.core.files import BUNDLED
-from qrmm.core.settings import Settings
+from qrmm.core.settings import AnyCase, Settings, plain_key
 from qrmm.events.read import Reading
 from qrmm.study.models import MODELS
+from qrmm.study.sources import Names, PathText, Samples, listed, path_as_text
 
-BUNDLED_BACKGROUND = (f"{BUNDLED}ttbar",)
-BUNDLED_SIGNALS = tuple(f"{BUNDLED}{name}" for name in ("sh1500", "sh500", "hh500"))
+MAX_SETUPS = 1000
+EVERY_MODEL = "all"
+_BUNDLED_SAMPLES = {
+    "background": [f"{BUNDLED}ttbar"],
+    "signal": [f"{BUNDLED}{name}" for name in ("sh1500", "sh500", "hh500")],
+}
+_SCANS_BY_LIST = (
+    *("features", "aggregation", "selection"),
+    *("training_events", "background_fraction", "classes"),
+)
+_SCANS_BY_LISTS = ("slots", "exclude", "extras", "observables")
 
 
-def _listed(value: Any) -> Any:
-    return [value] if isinstance(value, str | int | os.PathLike) else value
-
-
-def _sample_arguments(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return [f"{name}={path}" for name, paths in value.items() for path in _listed(paths)]
-    return [str(path) for path in _listed(value)]
-
-
-def _model_names(value: Any) -> Any:
-    names = (name for item in _listed(value) for name in str(item).replace(",", " ").split())
+def model_names(value: Any) -> Any:
+    names = (name for item in listed(value) for name in str(item).replace(",", " ").split())
     return list(dict.fromkeys(choose("model", name, {n: n for n in MODELS}) for name in names))
 
 
-def _path_as_text(value: Any) -> Any:
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
+def _plain_options(value: Any) -> Any:
+    if not isinstance(value, Mapping):
+        return value
+    return {
+        str(model).strip().lower(): options if isinstance(options, Mapping) else [options]
+        for model, options in value.items()
+    }
 
 
-Samples = Annotated[tuple[str, ...], BeforeValidator(_sample_arguments)]
-Names = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
 class Inputs(Settings):
     """How files become feature tables. None keeps the default, or what a stored table has."""
 
-    features: str | None = None
-    aggregation: str | None = None
-    slots: Annotated[tuple[int, ...], BeforeValidator(_listed)] | None = None
+    features: Annotated[str | None, AnyCase] = None
+    aggregation: Annotated[str | None, AnyCase] = None
+    slots: Annotated[tuple[int, ...], BeforeValidator(listed)] | None = None
     exclude: Names | None = None
     extras: Names | None = None
-    selection: Annotated[str | dict[str, Any] | None, BeforeValidator(_path_as_text)] = None
+    observables: Names | None = None
+    selection: Annotated[str | dict[str, Any] | None, BeforeValidator(path_as_text)] = None
     sqrt_s: float | None = None
-    layout: Annotated[str | None, BeforeValidator(_path_as_text)] = None
+    layout: PathText = None
 
     @property
     def reading(self) -> Reading:
@@ -59,41 +71,111 @@ class Inputs(Settings):
 
     @property
     def recipe(self) -> Features | None:
-        given = self.model_dump(include={"aggregation", "slots", "exclude", "extras"})
-        given = {key: value for key, value in {"kind": self.features, **given}.items() if value}
+        given = self.model_dump(include={"aggregation", *_SCANS_BY_LISTS})
+        kind = self.features or (self.observables and "subsets")
+        given = {key: value for key, value in {"kind": kind, **given}.items() if value}
         return Features(**given) if given else None
 
 
 class Training(Inputs):
     background: Samples = ()
     signal: Samples = ()
-    models: Annotated[tuple[str, ...], BeforeValidator(_model_names), Field(min_length=1)] = (
+    models: Annotated[tuple[str, ...], BeforeValidator(model_names), Field(min_length=1)] = (
         "vqc",
         "mlp",
         "bdt",
     )
-    options: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by model
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    options: Annotated[dict[str, dict[str, Any]], BeforeValidator(_plain_options)] = {}  # noqa: RUF012
+    seed: Annotated[int, Field(ge=0, lt=2**30)] = 0
     backend: Names = ()
     allow_mismatch: bool = False
+    max_events: PositiveInt | None = None  # of each sample
+    sample_folder: Annotated[str, BeforeValidator(path_as_text)] = "qrmm-samples"
+    luminosity: PositiveFloat | None = None  # in 1/fb
+    spectrum: Names = ()
 
     @model_validator(mode="after")
     def _check_options(self) -> Self:
-        for name in self.options.keys() - set(self.models):
+        for name in self.options.keys() - {*self.models, EVERY_MODEL}:
             raise ValueError(f"There are options for {name!r}, which is not among the models.")
         return self
 
 
 class Study(Training):
+    """A setting given as a list moves into `scan`, and `setups` gives one study for each value."""
+
+    title: str = "Quantum against classical"
     validation_fraction: Share = 0.15
     test_fraction: Share = 0.25
+    seeds: Annotated[int, Field(ge=1, le=100)] = 1
+    trials: Annotated[NonNegativeInt, Field(le=10_000)] = 0
+    controls: bool = False
+    importance: bool = False
+    scan_observables: bool = False
+    training_events: Annotated[int, Field(ge=10)] | None = None
+    background_fraction: Annotated[float, Field(gt=0, le=1)] | None = None
+    classes: Annotated[Literal["pairs", "all", "backgrounds"], AnyCase] = "pairs"
+    shots: Annotated[tuple[PositiveInt, ...], BeforeValidator(listed)] = ()
+    efficiencies: Annotated[tuple[Share, ...], BeforeValidator(listed), Field(min_length=1)] = (
+        0.5,
+        0.8,
+    )
+    score_cut: Share | None = None
+    inputs: dict[str, Inputs] = {}  # noqa: RUF012
+    scan: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}  # noqa: RUF012
+
+    @model_validator(mode="before")
+    @classmethod
+    def _find_scans(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        scans = {key: list(value) for key, value in given.items() if _is_scan(key, value)}
+        values = {key: value for key, value in given.items() if key not in scans}
+        if scans:
+            values["scan"] = {**values.get("scan", {}), **{plain_key(k): scans[k] for k in scans}}
+        if not any(values[key] for key in values if plain_key(key) in _BUNDLED_SAMPLES):
+            values |= _BUNDLED_SAMPLES
+        return values
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if bool(self.background) != bool(self.signal):
+        if not (self.background and self.signal):
             raise ValueError(
                 "Give both a background and a signal, or neither for the bundled ones."
             )
         if self.validation_fraction + self.test_fraction >= 1:
             raise ValueError("validation_fraction and test_fraction leave no events to train on.")
+        for key in self.scan.keys() - {*_SCANS_BY_LIST, *_SCANS_BY_LISTS}:
+            raise ValueError(unknown_name("scan", key, (*_SCANS_BY_LIST, *_SCANS_BY_LISTS)))
         return self
+
+    @property
+    def recipe(self) -> Features | None:
+        if self.scan_observables and not self.observables:
+            return Features("subsets", extras=self.extras or (), observables=tuple(OBSERVABLES))
+        return super().recipe
+
+    def setups(self) -> Iterator[tuple[dict[str, Any], "Study"]]:
+        """Each combination of the scanned values, and the study that has just those."""
+        base = self.model_dump(exclude={"scan", "inputs", "options"}) | {"options": self.options}
+        scans = {"inputs": list(self.inputs), **self.scan} if self.inputs else self.scan
+        for count, values in enumerate(product(*scans.values())):
+            if count == MAX_SETUPS:
+                raise ValueError(f"The scans give more than {MAX_SETUPS} combinations.")
+            setup = dict(zip(scans, values, strict=True))
+            changes = dict(setup)
+            if self.inputs:
+                changes |= self.inputs[changes.pop("inputs")].model_dump(exclude_unset=True)
+            study = Study.parse(base | changes, "scan")
+            if study.features not in (None, "c46"):
+                setup.pop("aggregation", None)
+                study = study.model_copy(update={"aggregation": None})
+            yield setup, study
+
+
+def _is_scan(key: str, value: Any) -> bool:
+    if not isinstance(value, list | tuple) or not value:
+        return False
+    name, nested = plain_key(key), all(isinstance(item, list | tuple) for item in value)
+    sizes = name == "slots" and len(value) not in (1, 5)
+    return name in _SCANS_BY_LIST or (name in _SCANS_BY_LISTS and (nested or sizes))

@@ -16,9 +16,11 @@ from qrmm.core.errors import InputError, choose
 from qrmm.core.files import write_text
 from qrmm.core.table import SCORES, FeatureTable, iter_table, write_table
 from qrmm.learning.saving import load, save
+from qrmm.study.backends import CLASSICAL
 from qrmm.study.comparison import read_results
 from qrmm.study.dataset import join
 from qrmm.study.metrics import Bootstrap, Pair
+from qrmm.study.plan import BACKGROUND_CLASSES, MULTI_CLASS
 from qrmm.study.training import score_table, signal_scores
 
 _MODEL, _EVENTS, _RUN, _REFERENCES = "model.qrmm", "events.h5", "run.json", "references.h5"
@@ -46,18 +48,24 @@ class Work:
     ) -> "Work":
         """Test events of a comparison, drawn evenly from the background and one signal."""
         run = read_results(folder)
-        background, *signals = run["samples"]
-        sample = choose(
-            "signal", signal or signals[0]["name"], {s["name"].lower(): s for s in signals}
+        rows = [r for r in run["results"] if r["task"] not in (MULTI_CLASS, BACKGROUND_CLASSES)]
+        if not rows:
+            raise InputError(f"{folder} holds no model with one score for each event.")
+        name = choose(
+            "signal", signal or rows[0]["signal"], {r["signal"].lower(): r["signal"] for r in rows}
         )
-        rows = [r for r in run["results"] if r["signal"] == sample["name"]]
-        chosen = choose("model of this run", model, {r["model"]: r for r in rows})
+        rows = [r for r in rows if r["signal"] == name]
+        chosen = choose("model of this run", model, {r["model"]: r for r in reversed(rows)})
+        if "test_files" not in chosen:
+            raise InputError(f"{model} is classical, so it has no circuit to run.")
+        rivals = [r for r in rows if r["backend"] == CLASSICAL and r["setup"] == chosen["setup"]]
         rng, parts = np.random.default_rng(seed), []
-        for entry, count in ((background, n_events - n_events // 2), (sample, n_events // 2)):
-            tests = _read(folder / entry["test_file"])
+        counts = {"the background": n_events - n_events // 2, f"the signal {name}": n_events // 2}
+        for file, (label, count) in zip(chosen["test_files"], counts.items(), strict=True):
+            tests = _read(folder / file)
             if not 1 <= count <= len(tests):
                 raise InputError(
-                    f"--events {n_events} asks for {count} test events of {entry['name']}, "
+                    f"--events {n_events} asks for {count} test events of {label}, "
                     f"which has {len(tests)}."
                 )
             parts.append(tests[rng.permutation(len(tests))[:count]])
@@ -65,9 +73,10 @@ class Work:
             "folder": str(folder.resolve()),
             "run_id": run["run_id"],
             "model": chosen["model"],
-            "signal": sample["name"],
+            "model_file": chosen["model_file"],
+            "signal": name,
             "background_events": len(parts[0]),
-            "classical": {r["model"]: r["model_file"] for r in rows if r["backend"] == "classical"},
+            "classical": {r["model"]: r["model_file"] for r in reversed(rivals)},
         }
         return cls(load(folder / chosen["model_file"]), join(parts)[0], about)
 
@@ -149,6 +158,7 @@ class Work:
         return {
             "submission": submission.folder.name,
             "signal": self.run["signal"],
+            "model_file": self.run["model_file"],
             "events": len(scores),
             "events_sent": len(finished),
             "device": schedule.device,

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from qrmm.core.errors import InputError
 
@@ -49,6 +50,46 @@ def placements(scores: Pair, weights: Pair) -> Pair:
     signal_above = fraction_above(scores.signal, weights.signal, scores.background)
     background_above = fraction_above(scores.background, weights.background, scores.signal)
     return Pair(np.mean(signal_above, axis=0), 1 - np.mean(background_above, axis=0))
+
+
+def auc(scores: Pair, weights: Pair) -> float:
+    return float(np.average(placements(scores, weights).signal, weights=weights.signal))
+
+
+@dataclass(frozen=True)
+class SeededAUC:
+    """An AUC, or a paired difference of two, as the mean over training seeds.
+
+    Its variance is that of the test events plus that of the mean over seeds. Few seeds say little
+    of the latter, so intervals use Student's t with Welch and Satterthwaite's degrees of freedom.
+    """
+
+    by_seed: np.ndarray
+    replicates: np.ndarray  # of the mean
+
+    def __sub__(self, other: "SeededAUC") -> "SeededAUC":
+        return SeededAUC(self.by_seed - other.by_seed, self.replicates - other.replicates)
+
+    def _half_width(self, risk: float) -> float:
+        n = len(self.by_seed)
+        of_seeds = self.by_seed.var(ddof=1) / n if n > 1 else 0.0
+        total = self.replicates.var() + of_seeds
+        freedom = (n - 1) * (total / of_seeds) ** 2 if of_seeds > 1e-9 * total else np.inf
+        return float(stdtrit(freedom, 1 - risk / 2) * np.sqrt(total))
+
+    def estimate(self) -> Estimate:
+        """With a 95% interval: the bootstrap's, which is skewed near 1, widened for the seeds.
+
+        Negative weights can push the raw values past 0 or 1.
+        """
+        found = np.array(interval(float(self.by_seed.mean()), self.replicates))
+        widening = self._half_width(0.05) / (ndtri(0.975) * self.replicates.std() + 1e-300)
+        return Estimate(*np.clip(found[0] + (found - found[0]) * widening, 0, 1).tolist())
+
+    def difference_interval(self, risk: float) -> Estimate:
+        """It misses the true difference with this probability."""
+        value, half = float(self.by_seed.mean()), self._half_width(risk)
+        return Estimate(value, max(value - half, -1), min(value + half, 1))
 
 
 @dataclass(frozen=True)
@@ -102,15 +143,19 @@ class Bootstrap:
         if not all(np.isfinite(values).all() for values in scores):
             raise InputError("Some scores are NaN or infinite.")
         placed = placements(scores, self.weights)
-        auc = float(np.average(placed.signal, weights=self.weights.signal))
+        value = float(np.average(placed.signal, weights=self.weights.signal))
         first, second = (
             r.means(values) for r, values in zip(self._resamplers, placed, strict=True)
         )
-        return auc, first + second - auc
+        return value, first + second - value
+
+    def over_seeds(self, scores: Pair) -> SeededAUC:
+        """For scores with a row for each seed."""
+        found = [self.replicates(Pair(*own)) for own in zip(*scores, strict=True)]
+        return SeededAUC(np.array([f[0] for f in found]), np.mean([f[1] for f in found], axis=0))
 
     def auc(self, scores: Pair) -> Estimate:
-        """With a 95% interval. Negative weights can push the raw values past 0 or 1."""
-        return Estimate(*np.clip(interval(*self.replicates(scores)), 0, 1).tolist())
+        return self.over_seeds(Pair(scores.background[None], scores.signal[None])).estimate()
 
 
 def interval(value: float, replicates: np.ndarray, level: float = 0.95) -> Estimate:

@@ -2,10 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,10 @@ _DISTINCTIVE_FEATURES = 8
 class Sample:
     name: str
     table: FeatureTable
+    spectra: Mapping[str, np.ndarray] = field(default_factory=dict)  # one value for each event
+    cross_section: float | None = None  # in pb, after cuts
+    group: str | None = None
+    mass: float | None = None
 
     def __post_init__(self) -> None:
         table, label = self.table, f"The sample {self.name}"
@@ -36,6 +40,11 @@ class Sample:
         table.require_finite(label)
         if not table.weights.sum() > 0:
             raise InputError(f"{label} has weights that add up to {table.weights.sum():g}.")
+
+    @cached_property
+    def weight_scale(self) -> float:
+        """Turns the weights into pb, if the cross section is known."""
+        return float(self.cross_section / self.table.weights.sum()) if self.cross_section else 1.0
 
     @cached_property
     def identities(self) -> np.ndarray:
@@ -84,10 +93,6 @@ def name_samples(arguments: Iterable[str]) -> dict[str, list[str]]:
     return samples
 
 
-def sample_files(arguments: Iterable[str]) -> list[Path]:
-    return [path for group in name_samples(arguments).values() for path in find_files(group)]
-
-
 def _name_and_pattern(argument: str) -> tuple[str | None, str]:
     # The name ends at the first "=" that a file follows, as both can hold one: m=500=m=500.root
     if not _matches_files(argument):
@@ -110,14 +115,15 @@ def _stem(pattern: str) -> str:
 
 
 def check_comparable(
-    background: Sample, signals: Iterable[Sample], *, allow_mismatch: bool
+    backgrounds: Sequence[Sample], signals: Sequence[Sample], *, allow_mismatch: bool
 ) -> list[str]:
     """Refuse samples that differ in more than physics. Returns the mismatches that were allowed."""
     allowed = []
-    for signal in signals:
+    for background, signal in (*combinations(backgrounds, 2), *product(backgrounds, signals)):
+        role = "background" if signal in backgrounds else "signal"
         pair = {
             f"The background {background.name}": background,
-            f"the signal {signal.name}": signal,
+            f"the {role} {signal.name}": signal,
         }
         for problem in mismatches({name: sample.table.provenance for name, sample in pair.items()}):
             if not allow_mismatch:

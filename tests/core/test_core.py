@@ -8,7 +8,7 @@ import pytest
 
 from qrmm.core.errors import import_extra
 from qrmm.core.files import atomic_path
-from qrmm.core.parallel import parallel_map
+from qrmm.core.parallel import parallel_map, workers
 from qrmm.core.provenance import Provenance, mismatches
 from qrmm.core.rows import row_hashes
 
@@ -24,8 +24,9 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
 @pytest.mark.parametrize("threads", [True, False])
 def test_the_parallel_map_keeps_order_and_reads_ahead_only_a_little(threads):
     source = count()
-    results = parallel_map(lambda n: (n * n, os.getpid()), source, jobs=2, threads=threads)
-    squares, processes = zip(*islice(results, 20), strict=True)
+    with workers(2):
+        results = parallel_map(lambda n: (n * n, os.getpid()), source, threads=threads)
+        squares, processes = zip(*islice(results, 20), strict=True)
     results.close()
     assert squares == tuple(n * n for n in range(20))
     assert (os.getpid() in processes) == threads

@@ -49,7 +49,7 @@ def toy(n=300, seed=0):
 
 
 def fit(model, X, y, weights=None):
-    used = slice(None) if is_classifier(model) else y == 0
+    used = slice(None) if is_classifier(model) or hasattr(model, "n_topics") else y == 0
     return model.fit(X[used], y[used], None if weights is None else weights[used])
 
 

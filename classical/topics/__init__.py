@@ -1,0 +1,5 @@
+"""Topic models: an event is a document, and its binned observables are the words."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

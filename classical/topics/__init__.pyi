@@ -1,0 +1,11 @@
+from .biterm import BitermTopicModel as BitermTopicModel
+from .detector import TopicDetector as TopicDetector
+from .lda import LDATopicModel as LDATopicModel
+from .neutrinos import NeutrinoFit as NeutrinoFit
+from .neutrinos import fit_neutrinos as fit_neutrinos
+from .neutrinos import has_six_momenta as has_six_momenta
+from .prodlda import ProdLDATopicModel as ProdLDATopicModel
+from .subsets import OBSERVABLES as OBSERVABLES
+from .subsets import SUBSETS as SUBSETS
+from .subsets import subset_observables as subset_observables
+from .words import Vocabulary as Vocabulary

@@ -1,0 +1,131 @@
+"""Where a study's samples come from: files, or the generator."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import joblib
+from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+
+from qrmm.core.files import checksum, find_files
+from qrmm.core.settings import Settings
+from qrmm.events.formats.native import write_events
+from qrmm.events.generator import DEFAULT_EVENTS, simulate
+from qrmm.events.processes import built_in_process
+from qrmm.events.selection import resolve_selection
+from qrmm.study.samples import name_samples
+
+_ORIGINS = ("files", "process", "card", "lhe")
+
+
+def listed(value: Any) -> Any:
+    values = list(value) if isinstance(value, list | tuple) else [value]
+    return [path_as_text(item) for item in values]
+
+
+def path_as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(listed)]
+PathText = Annotated[str | None, BeforeValidator(path_as_text)]
+
+
+class SampleSource(Settings):
+    name: str
+    files: Names = ()
+    process: str | None = None
+    card: PathText = None
+    lhe: PathText = None
+    mass: PositiveFloat | None = None  # with files, it only labels the sample
+    events: PositiveInt | None = None
+    seed: NonNegativeInt = 0
+    cross_section: PositiveFloat | None = None  # in pb, before cuts
+    group: str | None = None  # backgrounds of one group are one class
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.files) == bool(self.process or self.card or self.lhe):
+            raise ValueError(f"{self.name} needs either files, or a process, card or lhe.")
+        if self.files and self.events:
+            raise ValueError(f"{self.name} has files, so it takes no events: see max_events.")
+        if self.process:
+            built_in_process(self.process, self.mass)
+        return self
+
+    def paths(
+        self, folder: Path, sqrt_s: float | None, selection: Any, most: int | None, progress: bool
+    ) -> tuple[str, ...]:
+        """The sample's files. A generated one is kept in `folder`, and made only once."""
+        if self.files:
+            return self.files
+        events = self.events or (None if self.lhe else DEFAULT_EVENTS)
+        events = min(filter(None, (events, most)), default=None)
+        process = self.process and built_in_process(self.process, self.mass)
+        inputs = [checksum(find_files(path)[0]) for path in (self.card, self.lhe) if path]
+        cuts = selection and resolve_selection(selection).model_dump()
+        key = joblib.hash([repr(process), inputs, events, self.seed, sqrt_s, cuts])
+        stem = process.name if process else re.sub(r"\W+", "_", self.name)[:40]
+        path = folder / f"{stem}-{key[:12]}.h5"
+        if not path.exists():
+            sample = simulate(
+                self.process,
+                events,
+                mass=self.mass if self.process else None,
+                card=self.card,
+                lhe=self.lhe,
+                sqrt_s=None if self.lhe else sqrt_s,
+                selection=selection,
+                seed=self.seed,
+                progress=progress,
+            )
+            write_events(sample, path)
+        return (str(path),)
+
+
+def sample_sources(value: Any) -> list[dict[str, Any]]:
+    """From `[NAME=]GLOB` texts and tables, in a list or by name."""
+    if isinstance(value, Mapping) and not _is_table(value):
+        value = [
+            {"name": name, **(item if isinstance(item, Mapping) else {"files": item})}
+            for name, item in value.items()
+        ]
+    items = [
+        item.model_dump() if isinstance(item, SampleSource) else item for item in listed(value)
+    ]
+    named = name_samples(item for item in items if not isinstance(item, Mapping))
+    found: list[dict[str, Any]] = [{"name": name, "files": files} for name, files in named.items()]
+    found += [entry for item in items if isinstance(item, Mapping) for entry in _by_mass(item)]
+    names = [entry["name"] for entry in found]
+    if len(set(names)) < len(names):
+        raise ValueError(f"Two samples are named {max(names, key=names.count)!r}.")
+    return found
+
+
+def _is_table(value: Mapping[str, Any]) -> bool:
+    return any(str(key).lower() in _ORIGINS for key in value) and not any(
+        isinstance(item, Mapping) for item in value.values()
+    )
+
+
+def _by_mass(given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """A list of masses gives a sample for each, with consecutive seeds."""
+    table = {key.strip().lower(): value for key, value in given.items()}
+    masses, unnamed = table.get("mass"), not table.get("name")
+    if unnamed:
+        origin = next((table[key] for key in _ORIGINS if table.get(key)), "sample")
+        table["name"] = next(iter(name_samples(listed(origin))))
+    if not isinstance(masses, list | tuple):
+        yield table | ({"name": f"{table['name']}{masses}"} if unnamed and masses else {})
+        return
+    seed = table.get("seed", 0)
+    for step, mass in enumerate(masses):
+        entry = table | {"name": f"{table['name']}{mass}", "mass": mass}
+        if "files" in table:
+            entry["files"] = [str(f).replace("{mass}", str(mass)) for f in listed(table["files"])]
+        yield entry | {"seed": seed + step if isinstance(seed, int) else seed}
+
+
+Samples = Annotated[tuple[SampleSource, ...], BeforeValidator(sample_sources)]
