@@ -23,6 +23,24 @@ class Timing:
     peak_mb: float
 
 
+@dataclass
+class Row:
+    """One line of the table that `run.py` prints."""
+
+    label: str
+    peer: str
+    seconds: tuple[float, float]  # qrmm's, then the peer's
+    peak_mb: tuple[float, float]
+    note: str = ""
+
+    @classmethod
+    def of(
+        cls, label: str, work: str, ours: Timing, peer_name: str, peer: Timing, note: str = ""
+    ) -> "Row":
+        seconds = ours.seconds[work], peer.seconds[work]
+        return cls(label, peer_name, seconds, (ours.peak_mb, peer.peak_mb), note)
+
+
 def best_time(call: Callable[[], Any], budget: float) -> float:
     """The fastest of as many calls as fit in `budget` seconds."""
     best, deadline = float("inf"), time.perf_counter() + budget

@@ -31,7 +31,7 @@ def count(events: Events, label: str) -> np.ndarray:
 
 def leading(events: Events, label: str, n: int) -> np.ndarray:
     """(events, n, 4): px, py, pz and E of the n hardest objects. Absent ones are zero."""
-    rows = np.zeros((len(events), len(_TYPES[label]), n, 4))
+    rows: np.ndarray = np.zeros((len(events), len(_TYPES[label]), n, 4))
     for kind, name in enumerate(_TYPES[label]):
         objects = events.collections[name]
         event, rank = np.nonzero(objects.counts[:, None] > np.arange(n))

@@ -35,7 +35,7 @@ class BitermTopicModel(TopicModel):
 
     def _fit(self, counts: sparse.csr_array, weights: np.ndarray, rng: np.random.Generator) -> None:
         some = counts[draw_events(weights, _TRIAL_EVENTS, rng)]
-        trials = []
+        trials: list[tuple[float, np.ndarray, np.ndarray]] = []
         for _ in range(self.n_init):
             self._maximise(some.T @ rng.dirichlet([0.1] * self.n_components, some.shape[0]))
             self._iterate(some, np.ones(some.shape[0]), _TRIAL_SWEEPS)
@@ -63,8 +63,8 @@ class BitermTopicModel(TopicModel):
         """From the expected count of each word in each topic's pairs."""
         expected = np.ascontiguousarray(expected.T)
         pairs, smoothed = expected.sum(axis=1) / 2 + self.alpha, expected + self.beta
-        self.topic_shares_ = pairs / pairs.sum()
-        self.components_ = smoothed / smoothed.sum(axis=1, keepdims=True)
+        self.topic_shares_: np.ndarray = pairs / pairs.sum()
+        self.components_: np.ndarray = smoothed / smoothed.sum(axis=1, keepdims=True)
 
     def _sweep(
         self, counts: sparse.csr_array, weights: np.ndarray, *, likelihood: bool = False

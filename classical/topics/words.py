@@ -100,7 +100,7 @@ class Vocabulary:
                 part = part.reshape(len(part), len(self.edges), len(SUBSETS))
             bins = [np.digitize(part[:, i], edges[1:-1]) for i, edges in enumerate(self.edges)]
             if self.joint:
-                yield np.ravel_multi_index(bins, self._shape)  # type: ignore[misc]
+                yield np.ravel_multi_index(bins, self._shape)
             else:
                 codes = np.transpose(bins) + np.arange(len(bins)) * self._shape[1]
                 yield np.where(part != 0, codes, -1)

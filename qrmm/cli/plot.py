@@ -27,10 +27,10 @@ def plot(
 
     from qrmm.classical.features import iter_features
     from qrmm.classical.layout import DEFAULT_SLOTS, matrix_layout
-    from qrmm.core.files import atomic_path, check_output
+    from qrmm.core.files import atomic_path, check_output, find_files
     from qrmm.report import feature_plots as draw
     from qrmm.study.description import Inputs
-    from qrmm.study.samples import name_samples, sample_files
+    from qrmm.study.samples import name_samples
 
     kind, samples = choose("plot", kind, KINDS), name_samples(files or [])
     choose("picture type", out.suffix, dict.fromkeys((".png", ".pdf", ".svg")))
@@ -39,7 +39,7 @@ def plot(
     inputs = Inputs.parse(settings | ({"features": "rmm"} if kind == "rmm" else {}), "plot")
     shape, paths, title = (
         matrix_layout(inputs.slots or DEFAULT_SLOTS),
-        sample_files(files or []),
+        [path for group in samples.values() for path in find_files(group)],
         " + ".join(samples),
     )
     check_output(out, paths)

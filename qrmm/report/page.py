@@ -12,7 +12,8 @@ from typing import Any
 import jinja2
 import matplotlib.style
 import mplhep
-from matplotlib import colormaps, cycler
+from matplotlib import colormaps
+from matplotlib.rcsetup import cycler
 
 from qrmm.core.files import atomic_path, write_text
 from qrmm.report.plots import figures

@@ -60,7 +60,7 @@ def _panels(count: int, columns: int = 3) -> tuple[Figure, list[Axes]]:
 def _legend(figure: Figure, axes: Axes) -> None:
     # Given by hand, as matplotlib would drop a label that starts with an underscore.
     drawn = [a for a in (*axes.lines, *axes.patches) if not str(a.get_label()).startswith("_child")]
-    legend = figure.legend(drawn, [a.get_label() for a in drawn], loc="outside right upper")
+    legend = figure.legend(drawn, [str(a.get_label()) for a in drawn], loc="outside right upper")
     for text in legend.get_texts():
         text.set_parse_math(False)
 

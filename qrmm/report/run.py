@@ -81,7 +81,7 @@ def run_folder(out: PathLike | None, study: PathLike | None, size: str | None) -
     if out is None and study is None:
         names = (Path(f"qrmm-run-{n}" if n > 1 else "qrmm-run") for n in count(1))
         return next(folder for folder in names if not folder.exists())
-    name = "-".join(filter(None, ["qrmm", study and Path(study).stem, size]))  # type: ignore[arg-type]
+    name = "-".join(filter(None, ["qrmm", Path(study or "").stem, size]))
     folder = Path(out or name).expanduser()
     if folder.exists() and not folder.is_dir():
         raise NotADirectoryError(f"The output {folder} is a file. Give a folder.")

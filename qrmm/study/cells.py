@@ -5,7 +5,7 @@ Each is stored under a hash of all that it depends on, so a rerun makes only wha
 
 import copy
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from functools import cached_property, partial
@@ -60,7 +60,8 @@ class Work:
     makers: dict[str, Maker]
 
     def __call__(self) -> Outcome:
-        fitted, products, errors = None, {}, []
+        fitted, products = None, {}
+        errors: list[str] = []
         with _one_thread(), _noting(errors):
             if isinstance(self.source, Fit):
                 fitted, facts = self.source()
@@ -150,7 +151,7 @@ class Cell:
         classes = self.contender.classes
         return classes.index((signal,)) if (signal,) in classes else -1
 
-    def _some(self, classes: list[Class], most: int) -> tuple[FeatureTable, np.ndarray]:
+    def _some(self, classes: Sequence[Class], most: int) -> tuple[FeatureTable, np.ndarray]:
         tables = [self.contender.dataset.part(samples, "validation") for samples in classes]
         rng = np.random.default_rng(0)
         return join([table[rng.permutation(len(table))[:most]] for table in tables])

@@ -67,10 +67,14 @@ def _read(source: SampleSource, settings: Training, progress: bool) -> Sample:
 def _own_scale(table: FeatureTable) -> float | None:
     """What turns the weights into pb, if qrmm generated the events and so knows."""
     details = [source.details for source in table.sources]
-    origins = [origin["details"] for d in details for origin in d.get("made_from", [{"details": {}}])]
+    origins = [
+        origin["details"] for d in details for origin in d.get("made_from", [{"details": {}}])
+    ]
     if not all("sum_of_weights" in d for d in details):
         return None
-    if not all("cross_section_pb" in d and d["settings"] == origins[0]["settings"] for d in origins):
+    if not all(
+        "cross_section_pb" in d and d["settings"] == origins[0]["settings"] for d in origins
+    ):
         return None
     cross_section = np.mean([d["cross_section_pb"] for d in origins])
     return cross_section / sum(d["sum_of_weights"] * d.get("weight_scale", 1) for d in details)

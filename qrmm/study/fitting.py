@@ -114,7 +114,8 @@ class Fit:
         names = observables_in(self.train[0].names)
         if not names:
             raise InputError("scan_observables needs the features 'subsets'.")
-        best, aucs = None, {}
+        best = None
+        aucs: dict[str, float] = {}
         weights = Pair(*(table.weights for table in self.labelled))
         for chosen in (c for n in range(len(names)) for c in combinations(names, n + 1)):
             model = self._fitted({"observables": chosen})
