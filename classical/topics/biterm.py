@@ -33,6 +33,13 @@ class BitermTopicModel(TopicModel):
     max_iter: PositiveInt = 200
     tol: NonNegativeFloat = 2e-4
 
+    def _maximise(self, expected: np.ndarray) -> None:
+        """From the expected count of each word in each topic's pairs."""
+        expected = np.ascontiguousarray(expected.T)
+        pairs, smoothed = expected.sum(axis=1) / 2 + self.alpha, expected + self.beta
+        self.topic_shares_ = pairs / pairs.sum()
+        self.components_ = smoothed / smoothed.sum(axis=1, keepdims=True)
+
     def _fit(self, counts: sparse.csr_array, weights: np.ndarray, rng: np.random.Generator) -> None:
         some = counts[draw_events(weights, _TRIAL_EVENTS, rng)]
         trials: list[tuple[float, np.ndarray, np.ndarray]] = []
@@ -58,13 +65,6 @@ class BitermTopicModel(TopicModel):
                 return done
             before = shares  # type: ignore[assignment]
         return sweeps
-
-    def _maximise(self, expected: np.ndarray) -> None:
-        """From the expected count of each word in each topic's pairs."""
-        expected = np.ascontiguousarray(expected.T)
-        pairs, smoothed = expected.sum(axis=1) / 2 + self.alpha, expected + self.beta
-        self.topic_shares_: np.ndarray = pairs / pairs.sum()
-        self.components_: np.ndarray = smoothed / smoothed.sum(axis=1, keepdims=True)
 
     def _sweep(
         self, counts: sparse.csr_array, weights: np.ndarray, *, likelihood: bool = False

@@ -195,7 +195,7 @@ def _topics(rows: Sequence[Row]) -> Iterator[Captioned]:
 
 def _scores(rows: Sequence[Row]) -> Iterator[Captioned]:
     """A detector's scores, such as its reconstruction loss."""
-    rows = [row for row in rows if not row["control_of"]][:_MAX_PANELS]
+    rows = sorted(rows, key=lambda row: bool(row["control_of"]))[:_MAX_PANELS]
     if not rows or rows[0]["task"] != "background only":
         return
     figure, panels = _panels(len(rows))
