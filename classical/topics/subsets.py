@@ -62,9 +62,9 @@ class _Subsets:
         p, energy = self.halves[..., :3], self.halves[..., 3:]
         along = (p * frame[..., :3]).sum(-1, keepdims=True) / (frame[..., 3:] + rest)
         boosted = p + frame[..., :3] * (along - energy) / rest
-        return np.prod(boosted / (np.linalg.norm(boosted, axis=-1, keepdims=True) + _TINY), 0).sum(
-            -1
-        )
+        sizes = np.linalg.norm(boosted, axis=-1, keepdims=True)
+        # The WW system itself is at rest there, and has no direction.
+        return np.prod(boosted / np.where(sizes > 1e-3, sizes, np.inf), axis=0).sum(-1)
 
     def riv(self) -> np.ndarray:
         neutrinos = self.topness_neutrinos

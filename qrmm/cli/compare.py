@@ -6,6 +6,7 @@ from typer import Argument, Option, echo
 
 from qrmm.cli import options
 from qrmm.cli.output import log, print_table
+from qrmm.core.errors import InputError
 
 Out = Annotated[
     Path | None, Option(help="The run's folder; a run there is resumed.  [default: a new one]")
@@ -35,7 +36,9 @@ _PAPER_SETTINGS = {
 
 
 def compare(
-    study: Annotated[Path | None, Argument(help="A study's TOML file. Options change it.")] = None,
+    studies: Annotated[
+        list[Path] | None, Argument(help="Studies' TOML files, run in turn. Options change them.")
+    ] = None,
     background: options.Background = None,
     signal: options.Signal = None,
     models: Annotated[list[str] | None, Option(help="[default: vqc,mlp,bdt]")] = None,
@@ -68,11 +71,17 @@ def compare(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Train and test models on the same events. Without samples, use the bundled ones."""
-    settings = options.given(locals(), "assignments") | options.assigned(assignments)
+    settings = options.given(locals(), "assignments", "studies") | options.assigned(assignments)
 
     from qrmm.report.tables import aucs
 
-    _run(settings, aucs)
+    if not studies:
+        _run(settings, aucs)
+    elif len({study.stem for study in studies}) < len(studies):
+        raise InputError("Two studies have the same file name, so they would share a folder.")
+    for study in studies or ():
+        folder = {"out": out / study.stem} if out and studies != [study] else {}
+        _run(settings | folder | {"study": study}, aucs)
 
 
 def topics(

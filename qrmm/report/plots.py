@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from qrmm.study.backends import CLASSICAL, EXACT
+from qrmm.study.plan import BACKGROUND_ONLY
 from qrmm.study.verdict import describe_settings, row_label
 
 Row = Mapping[str, Any]
@@ -29,7 +30,7 @@ def figures(results: Sequence[Row]) -> Iterator[Captioned]:
         (_shots, results),
         (_sculpting, exact),
         (_topics, exact),
-        (_scores, exact),
+        (_scores, [row for row in exact if row["task"] == BACKGROUND_ONLY]),
     ):
         groups = _grouped(rows, lambda row: _caption(row["signal"], row["task"], row["setup"]))
         if len(groups) > MAX_FIGURES_OF_A_KIND:  # each signal and task keeps its last setup
@@ -196,8 +197,6 @@ def _topics(rows: Sequence[Row]) -> Iterator[Captioned]:
 def _scores(rows: Sequence[Row]) -> Iterator[Captioned]:
     """A detector's scores, such as its reconstruction loss."""
     rows = sorted(rows, key=lambda row: bool(row["control_of"]))[:_MAX_PANELS]
-    if not rows or rows[0]["task"] != "background only":
-        return
     figure, panels = _panels(len(rows))
     for axes, row in zip(panels, rows, strict=True):
         found = row["score_histogram"]

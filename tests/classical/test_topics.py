@@ -107,7 +107,7 @@ def test_observables_against_a_plain_loop(tops):
                 pt(others[-1]) / sum(map(pt, [first, *others])),
                 np.tanh(d_eta / 2),
                 min(pt(first), pt(rest)) * np.hypot(d_eta, d_phi),
-                a @ b / np.linalg.norm(a) / np.linalg.norm(b),
+                a @ b / np.linalg.norm(a) / np.linalg.norm(b) * (b @ b > 1e-6),
                 np.sqrt(pt(n1) ** 2 + pt(n2) ** 2 + mass(n1 + n2) ** 2) / max(mass(total), 1e-3),
             ]
             if chosen == (2, 3, 4, 5):  # back to back in their own frame

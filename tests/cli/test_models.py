@@ -40,7 +40,7 @@ def test_several_signals_give_a_score_for_each_class(cli):
 
 
 def test_mismatches_are_refused(cli):
-    assert "background alone" in cli(
+    assert "takes no labels" in cli(
         "train", "ae", "--background", "B.h5", "--signal", "S.h5", "--out", "m", fails=True
     )
     assert "needs a --signal" in cli(
@@ -61,7 +61,7 @@ def test_a_detector_is_the_same_whatever_the_signal(cli):
             "compare", *samples, "--models", "qae", "--set", "qae.max_epochs=1", "--out", signal
         )
     assert "floor" in printed
-    first, second = (qrmm.load(f"{signal}/models/qae.qrmm") for signal in "ST")
+    first, second = (qrmm.load(f"{signal}/models/qae-*.qrmm") for signal in "ST")
     np.testing.assert_array_equal(first.weights_["angles"], second.weights_["angles"])
     details = json.loads(Path("T/results.json").read_text())["results"][0]["details"]
     assert details["loss"] > details["loss_floor"] > 0
