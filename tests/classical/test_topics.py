@@ -98,6 +98,8 @@ def test_observables_against_a_plain_loop(tops):
             first, *others = sorted(momenta[list(chosen)], key=pt, reverse=True)
             rest = sum(others)
             total = first + rest
+            if min(pt(first), pt(rest)) < 1e-3:  # it has no η or φ
+                continue
             d_eta = np.arcsinh(first[2] / pt(first)) - np.arcsinh(rest[2] / pt(rest))
             d_phi = np.arccos(np.clip(first[:2] @ rest[:2] / pt(first) / pt(rest), -1, 1))
             a, b = boost @ first, boost @ rest
