@@ -8,7 +8,7 @@ demo: $(VENV)/.core
 	$(VENV)/bin/qrmm compare
 
 test: $(VENV)/.dev
-	$(VENV)/bin/pytest
+	OMP_NUM_THREADS=1 $(VENV)/bin/pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

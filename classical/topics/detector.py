@@ -141,7 +141,7 @@ class TopicDetector(Detector):
         return [
             [
                 (self.vocabulary_.describe(word), float(topic[word]))
-                for word in np.argsort(-topic)[:n]
+                for word in np.argsort(-topic[:-1])[:n]  # the last word pools all rare bins
             ]
             for topic in self.topic_model().components_
         ]

@@ -62,6 +62,7 @@ class Solution(NamedTuple):
 
 
 def has_six_momenta(events: Events) -> np.ndarray:
+    """Which events have two b-jets and two leptons."""
     return (count(events, "b") >= 2) & (count(events, "lep") >= 2)
 
 
