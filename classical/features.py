@@ -142,7 +142,7 @@ def iter_features(
     A stored table must match `features`, unless `stored_as_is` leaves that check to the caller.
     """
     files = find_files(paths)
-    stored = [path for path in files if not _holds_events(path)]
+    stored = [path for path in files if not holds_events(path)]
     if not stored:
         yield from _computed_tables(files, features or Features(), how)
         return
@@ -169,11 +169,27 @@ def iter_features(
             if table.names != (names := names or table.names):
                 raise InputError(f"{path} and {stored[0]} have different columns.")
             table.require_finite(path)
-            yield table
+            if features is None or stored_as_is:
+                yield table
+                continue
+            wanted = features.names if table.provenance.features else features.extras
+            if lacking := sorted(set(wanted).difference(table.names)):
+                raise InputError(
+                    f"{path} is a table without the column {lacking[0]}. Make it again from the "
+                    "events, or ask for the extras and observables that it has."
+                )
+            yield with_columns(table, wanted) if table.provenance.features else table
         if not ours:
             logger.warning(
                 "%s: a table does not record its cuts, so none are checked or applied.", path
             )
+
+
+def with_columns(table: FeatureTable, names: tuple[str, ...]) -> FeatureTable:
+    if names == table.names:
+        return table
+    position = {name: column for column, name in enumerate(table.names)}
+    return replace(table, names=names, values=table.values.take([position[n] for n in names], 1))
 
 
 def _computed_tables(files: list[Path], features: Features, how: Reading) -> Iterator[FeatureTable]:
@@ -198,7 +214,7 @@ def _report(left_out: int, total: int, source: Source) -> None:
         )
 
 
-def _holds_events(path: Path) -> bool:
+def holds_events(path: Path) -> bool:
     found = event_format(path)
     return hdf5.kind_of(path) == native.EVENTS.kind if found is native else found is not None
 

@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -75,13 +75,13 @@ def compare(
 
     from qrmm.report.tables import aucs
 
-    if not studies:
-        _run(settings, aucs)
-    elif len({study.stem for study in studies}) < len(studies):
+    files = studies or []
+    if len({file.stem for file in files}) < len(files):
         raise InputError("Two studies have the same file name, so they would share a folder.")
-    for study in studies or ():
-        folder = {"out": out / study.stem} if out and studies != [study] else {}
-        _run(settings | folder | {"study": study}, aucs)
+    changes = [
+        {"study": file, "out": out / file.stem if out and len(files) > 1 else out} for file in files
+    ]
+    _run([settings | own for own in changes] or [settings], aucs)
 
 
 def topics(
@@ -109,33 +109,35 @@ def topics(
     """Find a signal in mixtures with 50% and 99% background. Without samples, generate some."""
     given = options.given(locals(), "assignments") | options.assigned(assignments)
 
-    from qrmm.classical.topics.subsets import DEFAULT_OBSERVABLES, SUBSETS, resolve_observables
+    from qrmm.classical.topics.subsets import SUBSETS
     from qrmm.report.tables import by_mixture, leading_words
+    from qrmm.study.description import Study
 
     settings = _PAPER_SETTINGS | ({} if background or signal else _PAPER_SAMPLES) | given
-    used = resolve_observables(given.get("observables", DEFAULT_OBSERVABLES))
-    if str(settings["features"]).lower() == "subsets":
-        masses = [f"M_{SUBSETS[-1]}"] if "M" in used else []
-        settings.setdefault("spectrum", [*masses, "mass_b1_b2_lep1_lep2"])
-    _run(settings, leading_words, by_mixture)
+    inputs = Study.parse({k: settings.get(k) for k in ("features", "observables")}, "topics")
+    columns = [own.recipe.names if own.recipe else () for _, own in inputs.setups()]
+    masses = f"M_{SUBSETS[-1]}", "M_b1_b2_l1_l2"
+    settings.setdefault("spectrum", [m for m in masses if all(m in names for names in columns)])
+    _run([settings], leading_words, by_mixture)
 
 
-def _run(settings: Mapping[str, Any], *tables: Any) -> None:
+def _run(studies: Sequence[Mapping[str, Any]], *tables: Any) -> None:
     from qrmm.report import run
 
-    folder = run.run_folder(settings.get("out"), settings.get("study"), settings.get("size"))
-    failure = None
-    try:
-        done = run.compare(**{**settings, "out": folder, "log": log})
-    except run.IncompleteStudy as error:
-        done, failure = error.run, error
-    for table in (make(done) for make in tables):
-        if table.rows:
-            print_table(table.header, table.rows)
-    for sentence in done["verdicts"].values():
-        echo(sentence)
-    for warning in done["warnings"]:
-        log(f"Warning: {warning}")
-    echo(f"Report: {folder / run.REPORT}")
-    if failure:
-        raise failure
+    failures = []
+    for settings in studies:
+        try:
+            done = run.compare(**settings, log=log)
+        except run.IncompleteStudy as error:
+            done = error.run
+            failures.append(str(error))
+        for table in (make(done) for make in tables):
+            if table.rows:
+                print_table(table.header, table.rows)
+        for sentence in done["verdicts"].values():
+            echo(sentence)
+        for warning in done["warnings"]:
+            log(f"Warning: {warning}")
+        echo(f"Report: {Path(done['folder'], run.REPORT)}")
+    if failures:
+        raise InputError(" ".join(failures))

@@ -205,5 +205,5 @@ def fetch(
                 for r in comparison["results"]
             ),
         )
-        add_hardware(Path(work.run["folder"]), work.run["run_id"], comparison)
+        add_hardware(Path(work.run["folder"]), comparison)
         echo(f"Report: {Path(work.run['folder'], REPORT)}")

@@ -65,7 +65,12 @@ def parallel_map(
             return 2 * max(2, sum(client.nthreads().values()))
 
         with client.get_executor(pure=False) as pool:
-            yield from _results(pool, partial(_alone, function), items, window, ordered)
+            try:
+                yield from _results(pool, partial(_alone, function), items, window, ordered)
+            except import_extra("distributed", "dask").KilledWorker as error:
+                raise OSError(
+                    "One task killed several of the cluster's workers. Give them more memory."
+                ) from error
         return
     items = iter(items)
     first = list(islice(items, cores()))

@@ -16,7 +16,7 @@ from matplotlib import colormaps
 from matplotlib.rcsetup import cycler
 
 from qrmm.core.files import atomic_path, write_text
-from qrmm.report.plots import figures
+from qrmm.report.plots import MAX_FIGURES_OF_A_KIND, figures
 from qrmm.report.tables import all_tables
 from qrmm.study.verdict import row_label
 
@@ -37,12 +37,19 @@ _SIZES = {
 def write_report(run: Mapping[str, Any], path: Path) -> None:
     """The page for the content of a results.json, with `plots/` and `tables/` beside it."""
     folder, tables = path.parent, all_tables(run)
-    # An earlier run's must not pass for this one's.
-    for stale in (*folder.glob("plots/qrmm-*.pdf"), *folder.glob("tables/qrmm-*")):
-        stale.unlink()
+    # An earlier run's files must not pass for this one's, and the user's own must stay.
+    manifest, written = folder / ".written", []
+    earlier = manifest.read_text("utf-8").splitlines() if manifest.exists() else []
     for table in tables:
-        write_text(folder / "tables" / f"qrmm-{table.name}.csv", table.to_csv())
-        write_text(folder / "tables" / f"qrmm-{table.name}.tex", table.to_latex())
+        for suffix, text in (("csv", table.to_csv()), ("tex", table.to_latex())):
+            written.append(f"tables/qrmm-{table.name}.{suffix}")
+            write_text(folder / written[-1], text)
+    plots = list(_plots(run, folder))
+    written += [name for name, _, _ in plots]
+    for old in list(folder.glob("*/qrmm-*")):
+        if (name := old.relative_to(folder).as_posix()) in earlier and name not in written:
+            old.unlink()
+    write_text(manifest, "\n".join(written))
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("qrmm.report", "."),
         autoescape=True,
@@ -52,7 +59,8 @@ def write_report(run: Mapping[str, Any], path: Path) -> None:
     page = templates.get_template("report.html").render(
         run=run,
         tables={table.name: table for table in tables},
-        plots=list(_plots(run, folder / "plots")),
+        plots=plots,
+        most_figures=MAX_FIGURES_OF_A_KIND,
         drawings=dict(
             reversed({row_label(row): row["circuit"]["drawing"] for row in drawn}.items())
         ),
@@ -61,18 +69,20 @@ def write_report(run: Mapping[str, Any], path: Path) -> None:
     write_text(path, page)
 
 
-def _plots(run: Mapping[str, Any], folder: Path) -> Iterator[tuple[str, str]]:
-    """Write each figure as PDF, and yield its caption and its SVG as a data URI."""
+def _plots(run: Mapping[str, Any], folder: Path) -> Iterator[tuple[str, str, str]]:
+    """Write each figure as PDF. Yields the file's name, a caption, and SVG as a data URI."""
     with matplotlib.style.context([mplhep.style.ROOT, _SIZES]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Data has no positive values")
         for number, (caption, figure) in enumerate(figures(run["results"]), start=1):
             figure.suptitle(caption, parse_math=False, fontsize=11, x=0.01, ha="left")
             name = re.sub(r"[^a-z0-9]+", "-", caption.lower())[:80].strip("-")
-            with atomic_path(folder / f"qrmm-{number:02}-{name}.pdf") as scratch:
+            name = f"plots/qrmm-{number:02}-{name}.pdf"
+            with atomic_path(folder / name) as scratch:
                 figure.savefig(scratch, format="pdf", metadata={"CreationDate": None})
             figure.set_layout_engine("none")  # it is laid out now
             figure.savefig(buffer := io.BytesIO(), format="svg", metadata={"Date": None})
             yield (
+                name,
                 caption,
                 f"data:image/svg+xml;base64,{base64.b64encode(buffer.getvalue()).decode()}",
             )

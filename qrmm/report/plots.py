@@ -151,10 +151,9 @@ def _shots(rows: Sequence[Row]) -> Iterator[Captioned]:
 
 
 def _spectrum_axes(axes: Axes, name: str) -> None:
-    axes.set_xlabel(
-        f"{name} (GeV)" if name.lower().startswith(("m_", "mass_", "pt_")) else name,
-        parse_math=False,
-    )
+    in_gev = name.startswith(("M_", "pT_", "kT_")) or name.lower().startswith(("mass_", "pt_"))
+    unit = " (GeV)" if in_gev else " (m/√s)" * name.startswith("m_")
+    axes.set_xlabel(name + unit, parse_math=False)
     axes.set_ylabel("Share of events")
 
 

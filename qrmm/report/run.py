@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from qrmm.core.errors import InputError
-from qrmm.core.files import PathLike, write_text
+from qrmm.core.files import PathLike, find_files, write_text
 from qrmm.core.parallel import workers
 from qrmm.report.page import write_report
 from qrmm.study.comparison import RESULTS, Log, read_results, run_study
@@ -39,30 +39,36 @@ def compare(
 ) -> dict[str, Any]:
     """Do what `qrmm compare` does. Keywords change the `study` file's settings, if there is one.
 
-    Returns the content of results.json.
+    Returns the content of results.json, and its `folder`.
     """
     if study is not None:
         settings = overridden(read_study_file(study, size), settings)
     elif size is not None:
         raise InputError("A size belongs to a study's file. Give one, or set max_events.")
     description = Study.parse(settings, study or "compare")
-    folder = run_folder(out, study, size)
+    folder = _run_folder(out, study, size)
+    origin = study and str(find_files(study)[0].resolve())
+    earlier = read_results(folder) if (folder / RESULTS).exists() else {}
+    if not out and (other := earlier.get("study_file")) not in (None, origin):
+        raise InputError(f"{folder} holds the results of {other}. Choose a folder with --out.")
+    if log:
+        log(f"Writing to {folder}. If this stops, repeat it with --out {folder} to resume.")
     with workers(jobs, scheduler):
         run = run_study(description, folder, log)
-    if (folder / RESULTS).exists() and (earlier := read_results(folder))["run_id"] == run["run_id"]:
-        files = {row["model_file"] for row in run["results"]}
-        run["hardware"] = [entry for entry in earlier["hardware"] if entry["model_file"] in files]
+    # Read again, as a fetch may have come in meanwhile.
+    hardware = read_results(folder)["hardware"] if earlier else []
+    run |= {"study_file": origin, "hardware": hardware}
     _write(run, folder)
+    run["folder"] = str(folder)
     if run["failures"]:
         raise IncompleteStudy(run)
     return run
 
 
-def add_hardware(folder: Path, run_id: str, comparison: dict[str, Any]) -> None:
+def add_hardware(folder: Path, comparison: dict[str, Any]) -> None:
     """Put a submission's results into the run that its events came from."""
     run = read_results(folder)
-    files = {row["model_file"] for row in run["results"]}
-    if run["run_id"] != run_id or comparison["model_file"] not in files:
+    if not (folder / comparison["model_file"]).exists():
         raise InputError(f"{folder} now holds another comparison, so its report was left as it is.")
     others = [entry for entry in run["hardware"] if entry["submission"] != comparison["submission"]]
     _write(run | {"hardware": [*others, comparison]}, folder)
@@ -73,7 +79,7 @@ def _write(run: dict[str, Any], folder: Path) -> None:
     write_report(run, folder / REPORT)
 
 
-def run_folder(out: PathLike | None, study: PathLike | None, size: str | None) -> Path:
+def _run_folder(out: PathLike | None, study: PathLike | None, size: str | None) -> Path:
     """`out`, if writing there harms nothing but an earlier run.
 
     By default it is named after the study's file, so that the same command resumes, or it is new.

@@ -9,6 +9,7 @@ from typing import Any
 
 from qrmm.core.table import spreadsheet_text
 from qrmm.study.backends import CLASSICAL, EXACT, describe_cost
+from qrmm.study.plan import MIXTURE, UNLABELLED
 from qrmm.study.verdict import describe_settings, row_label
 
 Run = Mapping[str, Any]
@@ -91,7 +92,7 @@ def _per_model(run: Run, having: str) -> list[Mapping[str, Any]]:
     return list({row["model_file"]: row for row in reversed(_exact(run, having))}.values())[::-1]
 
 
-def remark(result: Mapping[str, Any]) -> str:
+def remark(result: Mapping[str, Any], wanted_events: int | None) -> str:
     """What a reader should know about one row of results."""
     if result.get("cost", {}).get("qubits"):
         return describe_cost(result["cost"])
@@ -99,7 +100,7 @@ def remark(result: Mapping[str, Any]) -> str:
         return "loss {loss:.4g}, floor {loss_floor:.4g}".format(**result["details"])
     if "observable_scan" in result:
         return f"words from {next(iter(result['observable_scan']))}"
-    wanted = result["setup"].get("training_events", 0)
+    wanted = result["setup"].get("training_events", wanted_events or 0)
     short = result["training_events"] < 0.99 * wanted
     return f"only {result['training_events']:,} training events" if short else ""
 
@@ -116,7 +117,7 @@ def aucs(run: Run) -> Table:
             "95% low": f"{row['auc_low']:.4f}",
             "95% high": f"{row['auc_high']:.4f}",
             "Fit time (s)": f"{row['fit_seconds']:.1f}",
-            "Remark": remark(row),
+            "Remark": remark(row, run["study"]["training_events"]),
         }
         for row in run["results"]
     )
@@ -133,7 +134,8 @@ def by_mixture(run: Run) -> Table:
         label = ", ".join(filter(None, [row_label(row), describe_settings(setup), words]))
         cells = rows.setdefault(label, {"AUC (95% interval)": label})
         text = "{auc:.3f} ({auc_low:.3f} – {auc_high:.3f})".format(**row)
-        cells[f"{row['signal']}, {100 * fraction:g}% background"] = text
+        training = f"{100 * fraction:g}% background" if row["task"] in UNLABELLED else row["task"]
+        cells[f"{row['signal']}, {training}"] = text
     return Table.of("mixtures", "AUCs by mixture", rows.values())
 
 
@@ -165,7 +167,9 @@ def physics(run: Run) -> Table:
             "S/B gain": _bounded(point["gain"]),
             "S/B gain at the peak": _bounded(window),
             "S": _number(point.get("signal")),
-            "B": _number(point.get("background")),
+            "B": f"< {point['background_high']:.3g}"
+            if point.get("background") == 0
+            else _number(point.get("background")),
             "S/B": _number(point.get("s_over_b")),
             f"Purity above {purity.get('cut')}": ""
             if purity.get("value") is None
@@ -264,4 +268,5 @@ def samples(run: Run) -> Table:
 
 def all_tables(run: Run) -> Sequence[Table]:
     makers = (aucs, differences, physics, importances, kernels, leading_words, circuits, samples)
-    return [table for table in (make(run) for make in makers) if table.rows]
+    mixed = any(row["task"].startswith(MIXTURE) for row in run["results"])
+    return [table for make in (*[by_mixture] * mixed, *makers) if (table := make(run)).rows]

@@ -45,7 +45,7 @@ Maker = Callable[[Any], Product]  # from the fitted model
 
 
 class Outcome(NamedTuple):
-    key: str
+    model_file: str
     model: Any  # if it was fitted now
     products: dict[str, Product]
     error: str | None
@@ -56,6 +56,7 @@ class Work:
     """What is missing of one cell. It goes to a worker, which needs no access to any file."""
 
     key: str
+    model_file: str
     source: Any  # a Fit, or the fitted model
     makers: dict[str, Maker]
 
@@ -69,7 +70,7 @@ class Work:
             for key, make in self.makers.items():
                 with _noting(errors):
                     products[key] = make(self.source if fitted is None else fitted)
-        return Outcome(self.key, fitted, products, errors[0] if errors else None)
+        return Outcome(self.model_file, fitted, products, errors[0] if errors else None)
 
 
 @contextmanager
@@ -172,7 +173,8 @@ class Cell:
         else:
             source = Fit.of(self.contender, self.seed)
             source.model.verbose = verbose
-        return Work(self.key, source, {key: make() for key, make in self.missing.items()})
+        makers = {key: make() for key, make in self.missing.items()}
+        return Work(self.key, self.model_file, source, makers)
 
     def store(self, outcome: Outcome) -> None:
         if outcome.model is not None:

@@ -2,10 +2,8 @@
 
 import json
 import operator
-import platform
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +19,7 @@ from qrmm.core.progress import progress_bar
 from qrmm.study.cells import Cell
 from qrmm.study.dataset import Class, Dataset
 from qrmm.study.description import Study
-from qrmm.study.fitting import class_sizes
+from qrmm.study.fitting import class_sizes, versions
 from qrmm.study.metrics import Bootstrap, Pair
 from qrmm.study.plan import Contender, plan
 from qrmm.study.results import Result
@@ -32,7 +30,6 @@ RESULTS, RESULTS_VERSION = "results.json", 1
 SPLIT, RUN_SCORES = hdf5.Format("split", 1), hdf5.Format("run scores", 1)
 Log = Callable[[str], None]
 
-_PACKAGES = ("numpy", "scipy", "scikit-learn", "torch", "numba", "qiskit", "optuna")
 _EVENTS_WORTH_A_POOL = 30_000  # over all fits; for fewer, starting processes takes longer
 
 
@@ -49,12 +46,11 @@ def run_study(study: Study, folder: Path, log: Log | None = None) -> dict[str, A
     return {
         "qrmm_version": qrmm.__version__,
         "format_version": RESULTS_VERSION,
-        "run_id": joblib.hash([list(data.digests.values()) for data in datasets])[:16],
         "verdicts": verdicts,
         "failures": failures,
         "warnings": list(dict.fromkeys(text for data in datasets for text in data.warnings)),
         "study": study.model_dump(),
-        "versions": {"python": platform.python_version()} | {p: version(p) for p in _PACKAGES},
+        "versions": _versions([entry.row.pop("versions", {}) for entry in entries]),
         "samples": [
             sample | {"inputs": position}
             for position, data in enumerate(datasets)
@@ -62,7 +58,14 @@ def run_study(study: Study, folder: Path, log: Log | None = None) -> dict[str, A
         ],
         "results": [entry.row for entry in entries],
         "differences": differences,
-        "hardware": [],
+    }
+
+
+def _versions(of_fits: list[dict[str, str]]) -> dict[str, str]:
+    """A resumed run can hold fits from before an upgrade."""
+    return {
+        name: " and ".join(sorted({now, *(own.get(name, now) for own in of_fits)}))
+        for name, now in versions().items()
     }
 
 
@@ -77,7 +80,7 @@ def read_results(folder: Path) -> dict[str, Any]:
 
 def _fill(cells: Sequence[Cell], log: Log | None) -> list[str]:
     """Make and store what the cells lack. Returns a sentence for each one that failed."""
-    todo = {cell.key: cell for cell in cells if cell.missing}
+    todo = {cell.model_file: cell for cell in cells if cell.missing}
     if log and len(todo) < len(cells):
         log(f"{len(cells) - len(todo)} of {len(cells)} fits are finished already.")
     events = sum(sum(class_sizes(cell.contender, "train")) for cell in todo.values())
@@ -91,7 +94,7 @@ def _fill(cells: Sequence[Cell], log: Log | None) -> list[str]:
     failures = []
     with progress_bar("study", len(todo), "fits", show=bool(log)) as bar:
         for outcome in outcomes:
-            cell = todo[outcome.key]
+            cell = todo[outcome.model_file]
             cell.store(outcome)
             if outcome.error:
                 failures.append(f"{_name(cell)} failed: {outcome.error}")

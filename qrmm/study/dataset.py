@@ -10,8 +10,9 @@ from typing import Any
 import joblib
 import numpy as np
 
-from qrmm.classical.features import Features, iter_features
+from qrmm.classical.features import Features, holds_events, iter_features, with_columns
 from qrmm.core.errors import InputError, unknown_name
+from qrmm.core.files import find_files
 from qrmm.core.table import FeatureTable
 from qrmm.study.description import Study, Training
 from qrmm.study.samples import PARTS, Sample, check_comparable
@@ -44,8 +45,10 @@ def _read(source: SampleSource, settings: Training, progress: bool) -> Sample:
     folder, most = Path(settings.sample_folder), settings.max_events
     paths = source.paths(folder, settings.sqrt_s, settings.selection, most, progress)
     how, recipe = replace(settings.reading, cross_section=source.cross_section), settings.recipe
+    # Without a recipe, every column of a stored table is an input.
     inputs = (recipe or Features()).names
     watched = tuple(name for name in settings.spectrum if name not in inputs)
+    watched = watched if recipe or holds_events(find_files(paths)[0]) else ()
     if watched:
         recipe = replace(recipe or Features(), extras=(*(settings.extras or ()), *watched))
     table = FeatureTable.concatenate(iter_features(paths, recipe, how))
@@ -55,12 +58,11 @@ def _read(source: SampleSource, settings: Training, progress: bool) -> Sample:
     scale = 1.0 if source.cross_section else _own_scale(table)
     cross_section = scale and float(scale * table.weights.sum())
     if most is not None and most < len(table):
-        table = table[np.sort(np.random.default_rng(settings.seed).permutation(len(table))[:most])]
+        rows = np.sort(np.random.default_rng(settings.seed).permutation(len(table))[:most])
+        table = replace(table[rows], weights=table.weights[rows] * (len(table) / most))
     spectra = {name: table.values[:, table.names.index(name)].copy() for name in settings.spectrum}
-    if watched:
-        kept = ~np.isin(table.names, watched)
-        names = tuple(np.compress(kept, table.names).tolist())
-        table = replace(table, names=names, values=table.values.compress(kept, axis=1))
+    if watched and table.provenance.features:
+        table = with_columns(table, inputs)
     return Sample(source.name, table, spectra, cross_section, source.group, source.mass)
 
 

@@ -15,7 +15,7 @@ from pydantic import (
 
 from qrmm.classical.features import Features
 from qrmm.classical.topics.subsets import OBSERVABLES
-from qrmm.core.errors import choose, unknown_name
+from qrmm.core.errors import InputError, choose, unknown_name
 from qrmm.core.files import BUNDLED
 from qrmm.core.settings import AnyCase, Settings, plain_key
 from qrmm.events.read import Reading
@@ -28,6 +28,7 @@ _BUNDLED_SAMPLES = {
     "background": [f"{BUNDLED}ttbar"],
     "signal": [f"{BUNDLED}{name}" for name in ("sh1500", "sh500", "hh500")],
 }
+_SPELLINGS = {"c": "C"}  # the one option with a capital
 _SCANS_BY_LIST = (
     *("features", "aggregation", "selection"),
     *("training_events", "background_fraction", "classes"),
@@ -40,13 +41,17 @@ def model_names(value: Any) -> Any:
     return list(dict.fromkeys(choose("model", name, {n: n for n in MODELS}) for name in names))
 
 
-def _plain_options(value: Any) -> Any:
-    if not isinstance(value, Mapping):
-        return value
-    return {
-        str(model).strip().lower(): options if isinstance(options, Mapping) else [options]
-        for model, options in value.items()
-    }
+def model_options(value: Any) -> dict[str, dict[str, Any]]:
+    if not isinstance(value, Mapping) or not all(isinstance(o, Mapping) for o in value.values()):
+        raise InputError(
+            f"Options go under a model's name, as in [options.vqc] or [options.all]: got {value!r}."
+        )
+    options: dict[str, dict[str, Any]] = {}
+    for model, own in value.items():
+        options.setdefault(str(model).strip().lower(), {}).update(
+            {_SPELLINGS.get(plain_key(key), plain_key(key)): item for key, item in own.items()}
+        )
+    return options
 
 
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -85,7 +90,7 @@ class Training(Inputs):
         "mlp",
         "bdt",
     )
-    options: Annotated[dict[str, dict[str, Any]], BeforeValidator(_plain_options)] = {}  # noqa: RUF012
+    options: Annotated[dict[str, dict[str, Any]], BeforeValidator(model_options)] = {}  # noqa: RUF012
     seed: Annotated[int, Field(ge=0, lt=2**30)] = 0
     backend: Names = ()
     allow_mismatch: bool = False
@@ -147,6 +152,13 @@ class Study(Training):
             raise ValueError("validation_fraction and test_fraction leave no events to train on.")
         for key in self.scan.keys() - {*_SCANS_BY_LIST, *_SCANS_BY_LISTS}:
             raise ValueError(unknown_name("scan", key, (*_SCANS_BY_LIST, *_SCANS_BY_LISTS)))
+        for name, inputs in self.inputs.items():
+            for key in inputs.model_fields_set & self.scan.keys():
+                raise ValueError(f"{key} is scanned, so [inputs.{name}] cannot set it.")
+        if (self.observables or self.scan_observables) and self.features not in (None, "subsets"):
+            raise ValueError(
+                f"Observables belong to the features 'subsets', not {self.features!r}."
+            )
         return self
 
     @property
@@ -161,7 +173,7 @@ class Study(Training):
         scans = {"inputs": list(self.inputs), **self.scan} if self.inputs else self.scan
         for count, values in enumerate(product(*scans.values())):
             if count == MAX_SETUPS:
-                raise ValueError(f"The scans give more than {MAX_SETUPS} combinations.")
+                raise InputError(f"The scans give more than {MAX_SETUPS} combinations.")
             setup = dict(zip(scans, values, strict=True))
             changes = dict(setup)
             if self.inputs:

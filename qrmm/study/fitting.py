@@ -1,8 +1,11 @@
 """One model's fit within a study: its events, and its tuning on validation events."""
 
+import platform
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
+from importlib.metadata import version
 from itertools import combinations
 from typing import Any
 
@@ -17,6 +20,13 @@ from qrmm.study.metrics import Pair, auc
 from qrmm.study.models import MODELS
 from qrmm.study.plan import SUPERVISED_WORDS, Contender
 from qrmm.study.training import class_log_odds, fit_details
+
+_PACKAGES = ("numpy", "scipy", "scikit-learn", "torch", "numba", "qiskit", "optuna")
+
+
+@cache
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
 def class_sizes(contender: Contender, part: str) -> list[int]:
@@ -77,6 +87,7 @@ class Fit:
             "fit_seconds": seconds,
             "training_events": events,
             "details": fit_details(model),
+            "versions": versions(),
         }
 
     def _fitted(self, changes: dict[str, Any]) -> Any:

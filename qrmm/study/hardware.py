@@ -71,7 +71,6 @@ class Work:
             parts.append(tests[rng.permutation(len(tests))[:count]])
         about = {
             "folder": str(folder.resolve()),
-            "run_id": run["run_id"],
             "model": chosen["model"],
             "model_file": chosen["model_file"],
             "signal": name,

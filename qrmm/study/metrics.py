@@ -1,5 +1,6 @@
 """Weighted ROC curves and AUCs, with bootstrap intervals. Weights keep their sign."""
 
+import zlib
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -61,20 +62,24 @@ class SeededAUC:
     """An AUC, or a paired difference of two, as the mean over training seeds.
 
     Its variance is that of the test events plus that of the mean over seeds. Few seeds say little
-    of the latter, so intervals use Student's t with Welch and Satterthwaite's degrees of freedom.
+    of the latter, and few effective events of the former, so intervals use Student's t with Welch
+    and Satterthwaite's degrees of freedom.
     """
 
     by_seed: np.ndarray
     replicates: np.ndarray  # of the mean
+    events: float  # effective ones, in the smaller class
 
     def __sub__(self, other: "SeededAUC") -> "SeededAUC":
-        return SeededAUC(self.by_seed - other.by_seed, self.replicates - other.replicates)
+        by_seed, replicates = self.by_seed - other.by_seed, self.replicates - other.replicates
+        return SeededAUC(by_seed, replicates, self.events)
 
     def _half_width(self, risk: float) -> float:
         n = len(self.by_seed)
         of_seeds = self.by_seed.var(ddof=1) / n if n > 1 else 0.0
-        total = self.replicates.var() + of_seeds
-        freedom = (n - 1) * (total / of_seeds) ** 2 if of_seeds > 1e-9 * total else np.inf
+        of_events = self.replicates.var() + 1e-100
+        total = of_events + of_seeds
+        freedom = total**2 / (of_seeds**2 / max(n - 1, 1) + of_events**2 / max(self.events - 1, 1))
         return float(stdtrit(freedom, 1 - risk / 2) * np.sqrt(total))
 
     def estimate(self) -> Estimate:
@@ -100,7 +105,6 @@ class _Resampler:
     group: np.ndarray
     factors: np.ndarray  # (replicates, groups)
     unseen_weight: np.ndarray
-    unseen_placement: np.ndarray
 
     @classmethod
     def draw(cls, weights: np.ndarray, rng: np.random.Generator) -> "_Resampler":
@@ -111,13 +115,12 @@ class _Resampler:
             rng.permutation(len(weights)) % groups,
             rng.standard_exponential((REPLICATES, groups)),
             typical * rng.standard_exponential(REPLICATES) * rng.integers(2, size=REPLICATES),
-            rng.random(REPLICATES),
         )
 
-    def means(self, values: np.ndarray) -> np.ndarray:
+    def means(self, values: np.ndarray, unseen_value: np.ndarray) -> np.ndarray:
         total = self.factors @ np.bincount(self.group, self.weights) + self.unseen_weight
         weighted = self.factors @ np.bincount(self.group, self.weights * values)
-        return (weighted + self.unseen_weight * self.unseen_placement) / total
+        return (weighted + self.unseen_weight * unseen_value) / total
 
 
 class Bootstrap:
@@ -125,7 +128,8 @@ class Bootstrap:
 
     The AUC is the weighted mean of either class's placements, and each replicate reweights both
     means. Half of the time a class also gets one more event, of random placement, much as in a
-    mid-p interval. Without that, a sample with no misranked event would give [1, 1].
+    mid-p interval. Without that, a sample with no misranked event would give [1, 1]. Each model
+    places that event anew, as nothing says that they would agree on it.
     """
 
     def __init__(self, weights: Pair, seed: int = 0) -> None:
@@ -138,21 +142,21 @@ class Bootstrap:
         rng = np.random.default_rng(seed)
         self._resamplers = [_Resampler.draw(values, rng) for values in weights]
 
-    def replicates(self, scores: Pair) -> tuple[float, np.ndarray]:
-        """The AUC, and its value in each replicate."""
-        if not all(np.isfinite(values).all() for values in scores):
-            raise InputError("Some scores are NaN or infinite.")
-        placed = placements(scores, self.weights)
-        value = float(np.average(placed.signal, weights=self.weights.signal))
-        first, second = (
-            r.means(values) for r, values in zip(self._resamplers, placed, strict=True)
-        )
-        return value, first + second - value
-
     def over_seeds(self, scores: Pair) -> SeededAUC:
         """For scores with a row for each seed."""
-        found = [self.replicates(Pair(*own)) for own in zip(*scores, strict=True)]
-        return SeededAUC(np.array([f[0] for f in found]), np.mean([f[1] for f in found], axis=0))
+        if not all(np.isfinite(values).all() for values in scores):
+            raise InputError("Some scores are NaN or infinite.")
+        placed = [placements(Pair(*own), self.weights) for own in zip(*scores, strict=True)]
+        by_seed = np.array([np.average(own.signal, weights=self.weights.signal) for own in placed])
+        means = [np.mean(values, axis=0) for values in zip(*placed, strict=True)]
+        # Seeded by the ranking, so that an interval does not depend on the other models.
+        rng = np.random.default_rng(zlib.crc32(np.concatenate(means).tobytes()))
+        first, second = (
+            resampler.means(values, rng.random(REPLICATES))
+            for resampler, values in zip(self._resamplers, means, strict=True)
+        )
+        events = min(weights.sum() ** 2 / np.square(weights).sum() for weights in self.weights)
+        return SeededAUC(by_seed, first + second - by_seed.mean(), float(events))
 
     def auc(self, scores: Pair) -> Estimate:
         return self.over_seeds(Pair(scores.background[None], scores.signal[None])).estimate()

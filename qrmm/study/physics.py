@@ -14,11 +14,12 @@ MIN_BACKGROUND_EVENTS = 25  # effective ones: a statistical error of 20%
 _BINS = 30
 
 
-def cut_at(efficiency: float, scores: np.ndarray, weights: np.ndarray) -> float:
-    """The tightest cut that keeps this share of the weight."""
-    order = np.argsort(-scores)
-    reached = np.cumsum(weights[order]) >= efficiency * weights.sum() * (1 - 1e-12)
-    return float(scores[order][reached.argmax()])
+def cut_at(efficiency: float, scores: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+    """The tightest cut that keeps this share of the weight, and the share kept of ties with it."""
+    order, wanted = np.argsort(-scores), efficiency * weights.sum()
+    cut = scores[order][np.argmax(np.cumsum(weights[order]) >= wanted * (1 - 1e-12))]
+    tied, lacking = weights[scores == cut].sum(), wanted - weights[scores > cut].sum()
+    return float(cut), float(np.clip(lacking / tied, 0, 1)) if tied else 1.0
 
 
 @dataclass(frozen=True)
@@ -28,16 +29,20 @@ class WorkingPoint:
     scores: Pair
     weights: Pair
     cuts: np.ndarray
+    tied_shares: np.ndarray | float = 1.0
 
     @classmethod
     def at_efficiency(cls, efficiency: float, scores: Pair, weights: Pair) -> "WorkingPoint":
         cuts = [cut_at(efficiency, own, weights.signal) for own in scores.signal]
-        return cls(scores, weights, np.array(cuts))
+        return cls(scores, weights, *np.transpose(cuts))
 
     @cached_property
     def kept(self) -> Pair:
         """The weights after the cut."""
-        passed = ((scores >= self.cuts[:, None]).mean(axis=0) for scores in self.scores)
+        passed = (
+            np.heaviside(scores.T - self.cuts, self.tied_shares).mean(axis=1)
+            for scores in self.scores
+        )
         return Pair(*(share * weights for share, weights in zip(passed, self.weights, strict=True)))
 
     def efficiencies(self, inside: tuple[Any, Any] = (True, True)) -> list[float]:
@@ -55,7 +60,9 @@ class WorkingPoint:
         events, total = passed / unit, weights.sum() / unit
         return {
             "value": float(total / events) if events else None,
-            "low": float(total / gammaincinv(events + 1, 0.975)),
+            "low": float(
+                max(total / gammaincinv(events + 1, 0.975), min(1, total / (events or 1)))
+            ),
             "high": float(total / gammaincinv(events, 0.025)) if events >= 1 else None,
         }
 

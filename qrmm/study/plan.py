@@ -20,6 +20,7 @@ TOPIC_FRACTION = 0.5  # a topic model needs a mixture, even if the study sets no
 SUPERVISED, BACKGROUND_ONLY, MIXTURE = "supervised", "background only", "mixture"
 MULTI_CLASS, BACKGROUND_CLASSES = "multi-class", "background classes"
 SUPERVISED_WORDS = "mixture, supervised choice of words"
+UNLABELLED = (BACKGROUND_ONLY, MIXTURE, SUPERVISED_WORDS)
 _LIST_OPTIONS = ("hidden", "feature_groups", "observables")
 
 
@@ -95,16 +96,17 @@ def _variants(study: Study) -> Iterator[Variant]:
         names += [MODELS[name].surrogate for name in names if MODELS[name].quantum]
     parameters = {name: build_model(name, {}).get_params() for name in names}
     common = study.options.get(EVERY_MODEL, {})
-    known = {key: None for own in parameters.values() for key in own}
-    for key in common.keys() - known.keys():
-        raise InputError(unknown_name("option", key, known))
+    if unused := set(common).difference(*parameters.values()):
+        known = {key: None for name in MODELS for key in build_model(name, {}).get_params()}
+        for key in unused - known.keys():
+            raise InputError(unknown_name("option", key, known))
     for name, own in parameters.items():
         given = {k: v for k, v in common.items() if k in own} | study.options.get(name, {})
         for values in product(*(_values(*item) for item in given.items())):
             variant = Variant(name, dict(zip(given, values, strict=True)))
             yield variant
             if study.controls and MODELS[name].quantum:
-                if isinstance(given.get("encoding", ""), str):
+                if isinstance(variant.options.get("encoding", ""), str):
                     yield replace(variant, control="unentangled", changes={"entangle": False})
                 for key, value in (("train_circuit", False), ("max_epochs", 0)):
                     if key in own:
@@ -131,6 +133,7 @@ def _contenders(
     fraction = None if supervised else study.background_fraction
     if topics and fraction is None:
         fraction = TOPIC_FRACTION
+    if fraction is not None:
         setup["background_fraction"] = fraction
 
     def contender(task: str, classes: list[Class], signals: tuple[Sample, ...]) -> Contender:

@@ -13,10 +13,9 @@ from qrmm.study.cells import Cell, signal_column
 from qrmm.study.dataset import Class
 from qrmm.study.metrics import Bootstrap, Pair, roc_curve
 from qrmm.study.physics import WorkingPoint, bin_edges, histogram, significance_improvement
-from qrmm.study.plan import BACKGROUND_CLASSES, MULTI_CLASS, SUPERVISED
+from qrmm.study.plan import MULTI_CLASS, SUPERVISED, UNLABELLED
 from qrmm.study.samples import Sample
 
-_CLASSIFIERS = (SUPERVISED, MULTI_CLASS, BACKGROUND_CLASSES)
 _PURITY_CUT = 0.8
 
 
@@ -98,7 +97,7 @@ class Result:
 
     def _physics(self) -> dict[str, Any]:
         own, scores, weights = self.cells[0].contender, self.scores, self.weights
-        study, classifier = own.study, own.task in _CLASSIFIERS
+        study, classifier = own.study, own.task not in UNLABELLED
         points = {e: WorkingPoint.at_efficiency(e, scores, weights) for e in study.efficiencies}
         point, cut = points[study.efficiencies[0]], f"{study.efficiencies[0]:.0%} of the signal"
         if study.score_cut and classifier:
@@ -117,6 +116,8 @@ class Result:
                 for efficiency, samples in zip((background, signal), self._classes, strict=True)
             )
             working |= {"signal": s, "background": b, "s_over_b": s / b if b > 0 else None}
+            before = 1000 * study.luminosity * sum(x.cross_section or 0 for x in self._classes[0])
+            working["background_high"] = before / point.rejection()["low"]  # type: ignore[operator]
         if own.task == MULTI_CLASS or (own.task == SUPERVISED and study.score_cut):
             working["purity"] = self._purity(study.score_cut or _PURITY_CUT)
         spectra = {name: self._spectrum(name) for name in study.spectrum}

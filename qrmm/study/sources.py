@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
+from itertools import cycle
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -95,6 +96,12 @@ def sample_sources(value: Any) -> list[dict[str, Any]]:
     items = [
         item.model_dump() if isinstance(item, SampleSource) else item for item in listed(value)
     ]
+    for item in items:
+        if not isinstance(item, str | Mapping):
+            raise ValueError(
+                f"A sample is a file or a table of settings, not {type(item).__name__}. "
+                "Store events with qrmm.write_events first."
+            )
     named = name_samples(item for item in items if not isinstance(item, Mapping))
     found: list[dict[str, Any]] = [{"name": name, "files": files} for name, files in named.items()]
     found += [entry for item in items if isinstance(item, Mapping) for entry in _by_mass(item)]
@@ -105,7 +112,7 @@ def sample_sources(value: Any) -> list[dict[str, Any]]:
 
 
 def _is_table(value: Mapping[str, Any]) -> bool:
-    return any(str(key).lower() in _ORIGINS for key in value) and not any(
+    return any(str(key).lower() in (*_ORIGINS, "name") for key in value) and not any(
         isinstance(item, Mapping) for item in value.values()
     )
 
@@ -118,14 +125,24 @@ def _by_mass(given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         origin = next((table[key] for key in _ORIGINS if table.get(key)), "sample")
         table["name"] = next(iter(name_samples(listed(origin))))
     if not isinstance(masses, list | tuple):
-        yield table | ({"name": f"{table['name']}{masses}"} if unnamed and masses else {})
+        yield _at_mass(table, masses, rename=unnamed) if masses else table
         return
-    seed = table.get("seed", 0)
-    for step, mass in enumerate(masses):
-        entry = table | {"name": f"{table['name']}{mass}", "mass": mass}
-        if "files" in table:
-            entry["files"] = [str(f).replace("{mass}", str(mass)) for f in listed(table["files"])]
-        yield entry | {"seed": seed + step if isinstance(seed, int) else seed}
+    if "files" in table and not all("{mass}" in str(f) for f in listed(table["files"])):
+        raise ValueError(f"{table['name']} has several masses, so its files need {{mass}} in them.")
+    seed, rates = table.get("seed", 0), listed(table.get("cross_section"))
+    if len(rates) not in (1, len(masses)):
+        raise ValueError(f"{table['name']} needs one cross_section, or one for each mass.")
+    for step, (mass, rate) in enumerate(zip(masses, cycle(rates), strict=False)):
+        own = {"seed": seed + step if isinstance(seed, int) else seed, "cross_section": rate}
+        yield _at_mass(table | own, mass, rename=True)
+
+
+def _at_mass(table: dict[str, Any], mass: Any, *, rename: bool) -> dict[str, Any]:
+    label = f"{mass:g}" if isinstance(mass, float) else str(mass)
+    name = str(table["name"])
+    name += "{mass}" * (rename and "{mass}" not in name and label not in name)
+    files = [str(path).replace("{mass}", label) for path in listed(table.get("files", ()))]
+    return table | {"name": name.replace("{mass}", label), "mass": mass, "files": files}
 
 
 Samples = Annotated[tuple[SampleSource, ...], BeforeValidator(sample_sources)]

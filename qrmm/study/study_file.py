@@ -8,7 +8,7 @@ from typing import Any
 from qrmm.core.errors import InputError, choose
 from qrmm.core.files import BUNDLED, PathLike, find_files
 from qrmm.core.settings import plain_key, read_toml
-from qrmm.study.description import EVERY_MODEL, model_names
+from qrmm.study.description import EVERY_MODEL, model_names, model_options
 from qrmm.study.sources import sample_sources
 
 _PATHS = ("files", "card", "lhe", "layout", "sample_folder")
@@ -38,16 +38,13 @@ def read_study_file(path: PathLike, size: str | None = None) -> dict[str, Any]:
 
 def overridden(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
     """`changes` win. Options are merged, and those of models that are left out go."""
-    merged = {**settings, **changes}
-    options = settings.get("options", {})
-    if isinstance(options, Mapping) and all(isinstance(o, Mapping) for o in options.values()):
-        if "models" in changes:
-            kept = {*model_names(changes["models"]), EVERY_MODEL}
-            options = {name: own for name, own in options.items() if name.lower() in kept}
-        merged["options"] = {**options}
-        for name, own in changes.get("options", {}).items():
-            merged["options"][name] = {**options.get(name, {}), **own}
-    return merged
+    options = model_options(settings.get("options", {}))
+    if "models" in changes:
+        kept = {*model_names(changes["models"]), EVERY_MODEL}
+        options = {name: own for name, own in options.items() if name in kept}
+    for name, own in model_options(changes.get("options", {})).items():
+        options[name] = options.get(name, {}) | own
+    return {**settings, **changes, "options": options}
 
 
 def _plain(settings: Mapping[str, Any], path: Path) -> dict[str, Any]:

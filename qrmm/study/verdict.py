@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from qrmm.study.backends import CLASSICAL, EXACT
-from qrmm.study.metrics import SeededAUC
+from qrmm.study.metrics import Estimate, SeededAUC
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,6 +23,9 @@ class Entry:
     @property
     def name(self) -> str:
         return row_label(self.row)
+
+
+Differences = Mapping[tuple[Entry, Entry], Estimate]
 
 
 def describe_settings(settings: Mapping[str, Any]) -> str:
@@ -58,12 +61,12 @@ def judge(entries: Sequence[Entry]) -> tuple[list[dict[str, Any]], dict[str, str
         }
         for (a, b), estimate in found.items()
     ]
-    best: dict[str, dict[str, list[Entry]]] = defaultdict(dict)
+    setups: dict[str, dict[str, list[list[Entry]]]] = defaultdict(lambda: defaultdict(list))
     for (signal, task, _), group in groups.items():
-        best[signal][task] = max(best[signal].get(task, group), group, key=_top_auc)
+        setups[signal][task].append(group)
     verdicts = {}
-    for signal, by_task in best.items():
-        clauses = "; ".join(_clause(group, found, len(by_task) > 1) for group in by_task.values())
+    for signal, by_task in setups.items():
+        clauses = "; ".join(_clause(own, found, len(by_task) > 1) for own in by_task.values())
         verdicts[signal] = f"For {signal}, {clauses}."
     return differences, verdicts
 
@@ -79,24 +82,39 @@ def _top_auc(group: list[Entry]) -> float:
     return max(entry.row["auc"] for entry in group)
 
 
-def _clause(group: list[Entry], found: Mapping[tuple[Entry, Entry], Any], name_task: bool) -> str:
+def _clause(groups: list[list[Entry]], found: Differences, name_task: bool) -> str:
+    """The setup with the highest AUC in full, and then each that comes out otherwise."""
+    best, *others = sorted(groups, key=_top_auc, reverse=True)
+    outcome, text = _outcome(best, found)
+    row = best[0].row
+    context = ", ".join(filter(None, [row["task"] * name_task, describe_settings(row["setup"])]))
+    text += f" [{context}]" if context else ""
+    differing = defaultdict(list)
+    for group in groups:
+        if (own := _outcome(group, found)[0]) != outcome:
+            differing[own].append(f"[{describe_settings(group[0].row['setup'])}]")
+    if differing:
+        return f"{text}, but " + " and ".join(f"{k} {' '.join(v)}" for k, v in differing.items())
+    return f"{text}, as in every other setup" if others else text
+
+
+def _outcome(group: list[Entry], found: Differences) -> tuple[str, str]:
+    """In short, and with the models and their AUCs."""
     ranked = sorted(group, key=lambda entry: -entry.row["auc"])
     quantum = [entry for entry in ranked if entry.is_quantum]
     classical = [entry for entry in ranked if entry.row["backend"] == CLASSICAL]
-    row = ranked[0].row
-    context = ", ".join(filter(None, [row["task"] * name_task, describe_settings(row["setup"])]))
-    context = f" [{context}]" if context else ""
 
     def named(entry: Entry) -> str:
         return f"{entry.name} at {entry.row['auc']:.4f}"
 
     if not (quantum and classical):
-        return f"{named(ranked[0])} has the highest AUC, with no quantum-classical pair{context}"
+        return f"{ranked[0].name} is highest", f"{named(ranked[0])} has the highest AUC"
     winners = [(q, classical[0]) for q in quantum if all(found[q, c].low > 0 for c in classical)]
-    side = "quantum"
+    side = "the quantum side wins"
     if not winners:
         winners = [(c, quantum[0]) for c in classical if all(found[q, c].high < 0 for q in quantum)]
-        side = "classical"
+        side = "the classical side wins"
     if not winners:
-        return f"the data cannot tell {named(quantum[0])} from {named(classical[0])}{context}"
-    return f"the {side} side wins on AUC, {' against '.join(map(named, winners[0]))}{context}"
+        side = "the data cannot tell"
+        return side, f"{side} {named(quantum[0])} from {named(classical[0])}"
+    return side, f"{side} on AUC, {' against '.join(map(named, winners[0]))}"

@@ -15,7 +15,7 @@ def test_auc_is_the_weighted_share_of_ordered_pairs(seed):
     weights = Pair(rng.normal(1, 1, 60), rng.normal(1, 1, 40))
     ordered = np.heaviside(scores.signal[:, None] - scores.background, 0.5)
     expected = np.average(ordered, weights=np.outer(weights.signal, weights.background))
-    assert Bootstrap(weights).replicates(scores)[0] == pytest.approx(expected)
+    assert Bootstrap(weights).auc(scores).value == pytest.approx(expected)
     curve = roc_curve(scores, weights)
     assert np.trapezoid(curve.signal, curve.background) == pytest.approx(expected)
 

@@ -38,15 +38,19 @@ def test_intervals_cover_the_mean_over_seeds_and_the_paired_difference(spread):
     np.testing.assert_allclose(np.mean(covered, axis=0), 0.95, atol=0.035)
 
 
-def verdict(rng, separations):
-    shared, bootstrap, entries = rng.normal(size=(2, N)), Bootstrap(UNIT), []
+def entries(rng, separations, setup):
+    shared, bootstrap, found = rng.normal(size=(2, N)), Bootstrap(UNIT), []
     for position, separation in enumerate(separations):
         auc = bootstrap.over_seeds(seeded_scores(rng, shared, separation, 0.02))
-        row = {"signal": "S", "task": "supervised", "setup": {}, "scanned_options": {}}
+        row = {"signal": "S", "task": "supervised", "setup": setup, "scanned_options": {}}
         row |= {"backend": "simulator" if position < 2 else "classical", "control_of": None}
         row |= {"model": f"m{position}", "auc": auc.by_seed.mean()}
-        entries.append(Entry(position, row, auc, True))
-    return judge(entries)[1]["S"]
+        found.append(Entry(position, row, auc, True))
+    return found
+
+
+def verdict(rng, separations):
+    return judge(entries(rng, separations, {}))[1]["S"]
 
 
 def test_background_against_background_finds_no_winner():
@@ -102,3 +106,38 @@ def test_kernel_figures_at_their_extremes():
     rbf = np.exp(-np.square(points[:, None] - points).sum(-1) / 4)
     assert diagnostics.kernel_figures(rbf, points, y)["geometric_difference"] < 1.5
     assert ideal["geometric_difference"] > 10
+
+
+@pytest.mark.parametrize(
+    ("sizes", "spread", "aucs"),
+    [
+        ((200, 5), 0, (0.5, 0.5)),
+        ((200, 200), 2, (0.5, 0.5)),
+        ((250, 250), 0, (0.9999, 0.999)),
+        ((50, 50), 0, (0.999, 0.99)),
+    ],
+)
+def test_differences_hold_with_few_effective_or_misranked_events(sizes, spread, aucs):
+    rng, covered = np.random.default_rng(7), []
+    for toy in range(400):
+        bootstrap = Bootstrap(Pair(*(rng.lognormal(0, spread, n) for n in sizes)), toy)
+        a, b = (
+            bootstrap.over_seeds(
+                Pair(rng.normal(size=(1, sizes[0])), rng.normal(s, 1, (1, sizes[1])))
+            )
+            for s in norm.ppf(aucs) * np.sqrt(2)
+        )
+        found = (a - b).difference_interval(0.05)
+        covered.append(found.low <= aucs[0] - aucs[1] <= found.high)
+    assert np.mean(covered) >= 0.93
+
+
+def test_a_scan_names_the_setups_that_come_out_otherwise():
+    rng = np.random.default_rng(8)
+    small, large = entries(rng, [0, 1, 0, 0], {"n": 1}), entries(rng, [0, 1, 0, 2], {"n": 2})
+    assert judge(small + large)[1]["S"].endswith("[n = 2], but the quantum side wins [n = 1].")
+
+
+def test_tied_scores_pass_in_part():
+    scores = Pair((np.arange(N) < 40)[None] * 1.0, np.ones((1, N)))
+    assert WorkingPoint.at_efficiency(0.5, scores, UNIT).rejection()["value"] == pytest.approx(20)

@@ -13,6 +13,7 @@ from sklearn.metrics import roc_auc_score
 import qrmm
 from qrmm.report import run as running
 from qrmm.report.run import IncompleteStudy
+from qrmm.study.dataset import read_samples
 from qrmm.study.description import Study
 from qrmm.study.study_file import read_study_file
 
@@ -210,6 +211,68 @@ def test_a_scan_over_observables_is_marked_as_supervised(cli):
     assert "supervised choice of words" in cli("topics", *flags, "--scan-observables")
     (row,) = json.loads(Path("qrmm-run/results.json").read_text())["results"]
     assert set(row["observable_scan"]) == {"M", "z", "M z"}
+
+
+def test_thinning_keeps_the_backgrounds_in_proportion(samples):
+    write_adfilter(Path("C.root"), random_events(60, 4))
+    study = Study(background=["S.root", "C.root"], signal="B.root", max_events=60)
+    assert [sample.table.weights.sum() for sample in read_samples(study)[0]] == pytest.approx(
+        [400, 60]
+    )
+
+
+def test_stored_tables_give_the_columns_that_are_asked_for(samples, cli):
+    for name in "BS":
+        cli("features", f"{name}.root", "--extras", "mass_j1_j2", "--out", f"{name}.h5")
+
+    def columns(**settings):
+        return read_samples(Study(background="B.h5", signal="S.h5", **settings))[1][0].table.names
+
+    assert columns(spectrum="mass_j1_j2") == (*qrmm.C46_NAMES, "mass_j1_j2")
+    assert columns(spectrum="mass_j1_j2", features="c46") == qrmm.C46_NAMES
+    with pytest.raises(qrmm.InputError, match="without the column n_j"):
+        columns(extras="n_j")
+
+
+def test_masses_name_their_files():
+    table = {"files": "sh_{mass}.h5", "mass": [500.0, 1.5e3], "cross_section": [2, 1]}
+    found = Study(background=table | {"mass": 7, "cross_section": 3}, signal=table)
+    assert [(s.name, *s.files, s.cross_section) for s in (*found.background, *found.signal)] == [
+        ("sh_7", "sh_7.h5", 3),
+        ("sh_500", "sh_500.h5", 2),
+        ("sh_1500", "sh_1500.h5", 1),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "has no settings"),
+        ("[options]\nmax_epochs = 1", "under a model's name"),
+        ('background = "B"\n[signal]\nname = "S"\nfile = "S"', "Did you mean 'files'"),
+        ('background = "B"\nsignal = {files = ["a", "b"], mass = [1, 2]}', "need {mass}"),
+        ('features = "c46"\nobservables = [["M"], ["z"]]', "belong to the features 'subsets'"),
+        ("slots = [5, 7]\ninputs.a.slots = 3", "slots is scanned"),
+    ],
+)
+def test_a_mistyped_study_names_its_cause(cli, text, cause):
+    Path("study.toml").write_text(text)
+    assert cause in cli("compare", "study.toml", fails=True)
+
+
+def test_a_rerun_loses_nothing_of_the_users(samples, cli):
+    Path("other").mkdir()
+    for path in ("s.toml", "other/s.toml"):
+        Path(path).write_text('models = "linear"\nmax_events = 50\n[options.LINEAR]\nC = 3.0')
+    flags = ["--background", "B.root", "--signal", "S.root"]
+    cli("compare", "s.toml", *flags, "--importance")
+    Path("qrmm-s/tables/qrmm-auc-mine.tex").touch()
+    cli("compare", "s.toml", *flags, "--set", "linear.scaling=log")
+    run = json.loads(Path("qrmm-s/results.json").read_text())
+    assert run["results"][0]["settings"] == {"C": 3, "scaling": "log"}
+    assert Path("qrmm-s/tables/qrmm-auc-mine.tex").exists()
+    assert not Path("qrmm-s/tables/qrmm-importance.tex").exists()
+    assert "holds the results of" in cli("compare", "other/s.toml", *flags, fails=True)
 
 
 @pytest.fixture(scope="module")
