@@ -1,12 +1,12 @@
 """Feature tables that qrmm did not write: the RMM authors', and a user's own."""
 
 import csv
-import io
 import logging
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import h5py
 import numpy as np
@@ -15,26 +15,54 @@ from qrmm.classical.layout import C46_NAMES, matrix_layout
 from qrmm.core.errors import InputError
 from qrmm.core.files import reading
 from qrmm.core.table import CHUNK_BYTES
-from qrmm.core.text import Block, blocks, is_number
+from qrmm.core.text import Block, blocks, is_comment, is_number
 
 logger = logging.getLogger("qrmm")
 Part = tuple[Sequence[str], np.ndarray]  # column names, and rows of numbers
 
-WEIGHT_COLUMNS = ("weight", "weights", "event_weight", "evt_weight", "sample_weight")
+WEIGHT_COLUMNS = ("weight",)  # `read_parts` gives every spelling this name
+# These two match a name without its punctuation and letter case.
+_WEIGHT = re.compile(r"(event|evt|sample|mc|gen)?weights?")
 # Columns that describe a row. As a feature, a label or an event number would leak the class.
 _BOOKKEEPING = re.compile(
-    r"(|unnamed: \d+|index|id|file|entry|in_entry|(run|event|evt)[_ ]?(id|number)?"
-    r"|labels?|target|class|is_?signal)"
+    r"|unnamed\d+|index|id|file|entry|inentry|(run|event|evt)(id|number|no|nr|num)?"
+    r"|(class)?labels?|target|class|issignal"
 )
+_MISSING = re.compile(r"(?i)n/?a|null|none|#n/a|#name\?|#[a-z/0]+!|#{3,}")
+_UNIT = re.compile(r"(?i)|-+|units?|[kmgt]ev\S*|rad|deg|[pf]b|mm|counts?|%|\[.*\]|\(.*\)")
+_SUMMARY = re.compile(r"(?i)\W*(totals?|sum|mean|average)\b(?![-_.])")
+_BOOLEANS = {"true": "1", "false": "0"}
 AUTHORS_FACTOR = 0.15  # on every cell below the diagonal
 
 
 def read_parts(path: Path) -> Iterator[Part]:
+    for names, rows in _stored_parts(path):
+        weights = [name for name in names if _is(_WEIGHT, name)]
+        if len(weights) > 1:
+            raise InputError(f"{path} has the weights {' and '.join(weights)}. Keep one of them.")
+        cells = [name for name in names if name not in weights]
+        if matrix_size(cells):
+            # HDF5 and sorted tables list V_10 before V_2.
+            cells.sort(key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
+        position = {name: column for column, name in enumerate(names)}
+        if len(position) < len(names):
+            raise InputError(f"{path} has two columns named {max(names, key=names.count)!r}.")
+        order = [position[name] for name in (*cells, *weights)]
+        yield [*cells, *WEIGHT_COLUMNS[: len(weights)]], rows[:, order]
+
+
+def _is(kind: re.Pattern[str], name: str) -> bool:
+    return bool(kind.fullmatch(re.sub(r"[\W_]", "", name.lower())))
+
+
+def _stored_parts(path: Path) -> Iterator[Part]:
     with path.open("rb") as file:
         magic = file.read(6)
     if magic.startswith((b"\x93NUMPY", b"PK\x03\x04")):
         with reading(path), path.open("rb") as file:
             loaded = np.load(file, allow_pickle=False)
+            if hasattr(loaded, "zip") and not any(".npy" in n for n in loaded.zip.namelist()):
+                raise InputError(f"{path} is a spreadsheet or a zip archive. Give a CSV file.")
             yield from _array_parts(
                 path, {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
             )
@@ -59,16 +87,16 @@ def _array_parts(path: Path, arrays: dict) -> Iterator[Part]:
             f"It has: {', '.join(arrays) or 'nothing at its top level'}."
         )
     if matrices:
-        numeric = {n: a for n, a in numeric.items() if n in matrices or n.lower() in WEIGHT_COLUMNS}
+        numeric = {n: a for n, a in numeric.items() if n in matrices or _is(_WEIGHT, n)}
     if len({len(array) for array in numeric.values()}) > 1:
         raise InputError(f"{path}: {', '.join(numeric)} differ in length.")
     widths = {name: int(np.prod(array.shape[1:])) for name, array in numeric.items()}
-    numeric = {
-        n: a for n, a in numeric.items() if n in matrices or not _BOOKKEEPING.fullmatch(n.lower())
-    }
+    numeric = {n: a for n, a in numeric.items() if n in matrices or not _is(_BOOKKEEPING, n)}
     names = [
         n for name in numeric for n in (default_names(widths[name]) if name in matrices else [name])
     ]
+    if not names:
+        raise InputError(f"{path} has no feature columns.")
     step = max(1, CHUNK_BYTES // (8 * len(names)))
     for start in range(0, max(1, len(next(iter(numeric.values())))), step):
         columns = (np.reshape(a[start : start + step], (-1, widths[n])) for n, a in numeric.items())
@@ -79,22 +107,39 @@ def default_names(width: int) -> Sequence[str]:
     return C46_NAMES if width == len(C46_NAMES) else [f"x{column}" for column in range(width)]
 
 
+class _Shape(NamedTuple):
+    """What the first lines of a text table say about the rest."""
+
+    delimiter: str | None
+    header: list[str]  # as written; default names if there is none
+    start: int  # the first line of data
+    sample: list[list[str]]  # the first rows of data
+
+
 def _text_parts(path: Path) -> Iterator[Part]:
     parts = blocks(path)
     first = next(parts)
-    lines = first.text.split("\n", 200)[:200]
-    delimiter, header, start = _find_start(path, lines)
-    wanted = [i for i, name in enumerate(header) if not _BOOKKEEPING.fullmatch(name.lower())]
+    shape = _find_shape(first)
+    header = shape.header
+    wanted = [i for i, name in enumerate(header) if not _is(_BOOKKEEPING, name)]
     if left_out := [name for i, name in enumerate(header) if name and i not in wanted]:
         logger.info("%s: these columns are not features: %s", path, ", ".join(left_out))
-    if not wanted:
+    columns = {i: [row[i] for row in shape.sample if row[i : i + 1]] for i in wanted}
+    if text := [i for i in wanted if _holds_text(columns[i]) and not _is(_WEIGHT, header[i])]:
+        left_out = [header[i] for i in text]
+        logger.warning(
+            "%s: these columns hold text, so are left out: %s", path, ", ".join(left_out)
+        )
+    if not (wanted := [i for i in wanted if i not in text]):
         raise InputError(f"{path} has no feature columns.")
     names = [header[column] for column in wanted]
-    first = first._replace(
-        text=first.text.split("\n", start)[-1] if start < len(lines) else "", first_line=start + 1
-    )
+    if numbered := _numbered(names):
+        names[:numbered] = default_names(numbered)
+    commas = _has_decimal_commas(path, shape.delimiter, [c for i in wanted for c in columns[i]])
+    rest = first.text.split("\n", shape.start)[shape.start :]
+    first = first._replace(text="".join(rest), first_line=shape.start + 1)
     for block in chain([first], parts):
-        yield names, _rows(block, delimiter, header, wanted)
+        yield names, _rows(block, shape, wanted, decimal_commas=commas)
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
@@ -105,42 +150,105 @@ def _cells(line: str, delimiter: str | None) -> list[str]:
     return cells
 
 
-def _find_start(path: Path, lines: list[str]) -> tuple[str | None, list[str], int]:
-    """The delimiter, the column names and the first line of data, past any title or empty rows."""
-    filled = [(i, line) for i, line in enumerate(lines) if re.search(r"\w", line)]
-    if not filled or "\0" in filled[0][1]:
-        raise InputError(f"{path} is neither an event file nor a table that qrmm reads.")
-    sample = filled[len(filled) // 2][1]
-    delimiter = next((mark for mark in ";\t|," if mark in sample), None)
-    rows = [(i, _cells(line.lstrip("# "), delimiter)) for i, line in filled]
-    width = max(len(cells) for _, cells in rows[len(rows) // 2 :][:3])
-    for position, (line, cells) in enumerate(rows):
-        numbers = sum(is_number(cell.replace(",", ".")) for cell in cells)
-        if (
-            len(cells) >= min(width, 2)
-            and numbers * 2 >= len(cells)
-            and not lines[line].startswith("#")
-        ):
-            header = next((c for _, c in reversed(rows[:position]) if len(c) >= len(cells)), None)
-            return delimiter, header or list(default_names(len(cells))), line
-    if width < 2 or delimiter is None:
-        raise InputError(f"{path} is neither an event file nor a table that qrmm reads.")
-    return delimiter, rows[-1][1], len(lines)
+def _is_numeric(cell: str) -> bool:
+    """A number, although maybe written in a way that is refused later."""
+    return is_number(re.sub(r"(?<=\d)[,.\s](?=\d)", "", cell)) or cell.lower() in _BOOLEANS
 
 
-def _rows(block: Block, delimiter: str | None, header: list[str], wanted: list[int]) -> np.ndarray:
-    text = block.text if delimiter == "," else block.text.replace(",", ".")
+def _holds_text(cells: list[str]) -> bool:
+    """Words, as against gaps or numbers with a unit, which are errors."""
+    words = [cell for cell in cells if cell and not _MISSING.fullmatch(cell)]
+    return bool(words) and not any(_is_numeric(w) or re.match(r"\W*\d", w) for w in words)
+
+
+def _numbered(cells: list[str]) -> int:
+    """How many columns are named 0, 1, 2 and so on, as pandas names those of an array."""
+    count = next((n for n, cell in enumerate(cells) if cell != str(n)), len(cells))
+    return 0 if count < 2 or any(map(_is_numeric, cells[count:])) else count
+
+
+def _find_shape(block: Block) -> _Shape:
+    """Look past any title, units and empty rows."""
+    unknown = InputError(f"{block.path} is neither an event file nor a table that qrmm reads.")
+    lines = block.text.split("\n", 1000)[:1000]
+    filled = [i for i, line in enumerate(lines) if re.search(r"\w", line)]
+    if not filled or "\0" in lines[filled[0]]:
+        raise unknown
+    comments = {i for i in filled if is_comment(lines[i].lstrip())}
+    plain = [i for i in filled if i not in comments] or filled
+    # Titles come first and totals last, so the late rows show what data looks like.
+    late = [lines[i] for i in ([i for i in plain if re.search(r"\d", lines[i])] or plain)[-3:]]
+    delimiter = max(
+        [mark for mark in ";\t|," if mark in late[-1]] or [None],
+        key=lambda mark: sum(map(_is_numeric, _cells(late[-1], mark))),
+    )
+    rows = {
+        i: _cells(lines[i].lstrip("# ") if i in comments else lines[i], delimiter) for i in filled
+    }
+    typical = max(
+        (_cells(line, delimiter) for line in late), key=lambda c: sum(map(_is_numeric, c))
+    )
+    numeric = [column for column, cell in enumerate(typical) if _is_numeric(cell)]
+    if not numeric:
+        if delimiter is None or len(rows[plain[-1]]) < 2 or len(plain) > 5:
+            raise unknown
+        return _Shape(delimiter, rows[plain[-1]], len(lines), [])
+
+    def is_data(cells: list[str]) -> bool:
+        values = [cells[column] for column in numeric if column < len(cells)]
+        found = sum(_is_numeric(value) or bool(_MISSING.fullmatch(value)) for value in values)
+        return len(cells) >= min(len(typical), 2) and found * 2 >= len(numeric)
+
+    if (start := next((i for i in plain if is_data(rows[i])), None)) is None:
+        raise unknown
+    sample = [rows[i] for i in plain if i >= start]
+    top, width = sample[0], max(len(sample[0]), len(typical))
+    names = [i for i in filled if i < start and not all(map(_UNIT.fullmatch, rows[i]))]
+    header = next((rows[i] for i in reversed(names) if len(rows[i]) >= len(top)), None)
+    if header is None and _numbered(top[1:] if top[:1] == [""] else top) and len(top) > 2:
+        return _Shape(delimiter, top, start + 1, sample[1:])
+    if header is None:
+        # Without its names, a label or a weight would become a feature.
+        if start - 1 in set(names) - comments and len(rows[start - 1]) >= max(2, width / 2):
+            raise block.error(start - 1, f"{len(rows[start - 1])} names above {width} values")
+        header = list(default_names(width))
+    elif any(map(_is_numeric, header)) and sum(len(rows[i]) >= len(top) for i in names) > 1:
+        raise block.error(names[-1], "this is neither column names nor a row of numbers")
+    return _Shape(delimiter, header, start, [row for row in sample if row != header])
+
+
+def _has_decimal_commas(path: Path, delimiter: str | None, cells: list[str]) -> bool:
+    commas = [cell for cell in cells if "," in cell]
+    # Only where semicolons separate the cells is 1,234 sure to be a little more than one.
+    if (
+        commas
+        and delimiter != ";"
+        and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", c) for c in commas)
+    ):
+        raise InputError(
+            f"{path}: {commas[0]!r} has a decimal or a thousands comma. Write numbers as 1234.5."
+        )
+    return bool(commas)
+
+
+def _rows(block: Block, shape: _Shape, wanted: list[int], *, decimal_commas: bool) -> np.ndarray:
+    delimiter, header = shape.delimiter, shape.header
     numbered = [
         (i, line)
-        for i, line in enumerate(text.split("\n"))
-        if line.strip(' \t,;|"')[:1] not in ("", "#")
+        for i, line in enumerate(block.text.split("\n"))
+        if line.strip(' \t,;|"') and not is_comment(line.lstrip(' \t"'))
     ]
     if not numbered:
         return np.empty((0, len(wanted)))
-    if delimiter is None or all(line.count(delimiter) == len(header) - 1 for _, line in numbered):
+    lines = [line for _, line in numbered]
+    for number, line in numbered:
+        if _SUMMARY.match(line) and _cells(line, delimiter) != header:
+            raise block.error(number, "this row is a summary, not an event. Delete it")
+    if not decimal_commas and all(len(line.split(delimiter)) == len(header) for line in lines):
         try:
-            source = io.StringIO("\n".join(line for _, line in numbered))
-            return np.loadtxt(source, delimiter=delimiter, usecols=wanted, ndmin=2, quotechar='"')
+            return np.loadtxt(
+                lines, delimiter=delimiter, usecols=wanted, ndmin=2, quotechar='"', comments=None
+            )
         except ValueError:
             pass  # the slow way below names the place
     rows = []
@@ -150,10 +258,20 @@ def _rows(block: Block, delimiter: str | None, header: list[str], wanted: list[i
             continue
         if not wanted[-1] < len(cells) <= len(header):
             raise block.error(number, f"{len(cells)} values under {len(header)} column names")
+        row = []
         for column in wanted:
-            if not is_number(cells[column]):
-                raise block.error(number, f"{header[column]} is {cells[column]!r}, not a number")
-        rows.append([float(cells[column]) for column in wanted])
+            cell = cells[column]
+            if "." in cell if decimal_commas else "," in cell:
+                raise block.error(
+                    number,
+                    f"{header[column]} is {cell!r}, in a table with both points and commas in "
+                    "its numbers. Write them all as 1234.5",
+                )
+            try:
+                row.append(float(_BOOLEANS.get(cell.lower()) or cell.replace(",", ".")))
+            except ValueError:
+                raise block.error(number, f"{header[column]} is {cell!r}, not a number") from None
+        rows.append(row)
     return np.reshape(rows, (-1, len(wanted)))
 
 

@@ -1,5 +1,6 @@
 """Validated settings, from keywords or a TOML file."""
 
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -43,11 +44,20 @@ class Settings(BaseModel):
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
+        values = tomllib.loads(text)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path} is not valid TOML: {error}") from error
+        place = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1]
+        raise InputError(
+            f"{path} is not valid TOML: {error}: {line[:80]!r}. "
+            'Write each key once, as key = "text" or key = 1.5.'
+        ) from error
+    if not values:
+        raise InputError(f"{path} is empty: it sets no key.")
+    return values
 
 
 def plain_key(key: str) -> str:

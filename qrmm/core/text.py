@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,7 @@ from qrmm.core.files import reading
 
 BLOCK_CHARACTERS = 2**23
 _MAX_RECORD_CHARACTERS = 2**28
+_COMMENT = re.compile(r"(?i)#(?!n/a|name\?|[a-z/0]+!|#{2,}[,;])")  # but not #N/A, #DIV/0! or ###
 
 
 @contextmanager
@@ -58,9 +60,8 @@ class Block(NamedTuple):
             for row, line in zip(rows, lines, strict=True):
                 cells = row.split()[:width]
                 if len(cells) < width:
-                    raise self.error(
-                        line, f"{what} needs {width} numbers. Is the file cut off?"
-                    ) from None
+                    problem = f"{what} needs {width} numbers. One is empty, or the file is cut off"
+                    raise self.error(line, problem) from None
                 for cell in cells:
                     if not is_number(cell):
                         raise self.error(line, f"{cell!r} in {what} is not a number") from None
@@ -75,13 +76,21 @@ def is_number(cell: str) -> bool:
     return True
 
 
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line))
+
+
 def blocks(
     path: Path, last_cut: Callable[[str], int] = lambda text: text.rfind("\n") + 1
 ) -> Iterator[Block]:
     """One or more blocks of whole records. `last_cut` finds where a text's last record starts."""
     with open_text(path) as stream:
-        text, line = stream.read(BLOCK_CHARACTERS), 1
-        while more := stream.read(BLOCK_CHARACTERS):
+
+        def read() -> str:
+            return stream.read(BLOCK_CHARACTERS).replace("\N{MINUS SIGN}", "-")
+
+        text, line = read(), 1
+        while more := read():
             if (cut := last_cut(text)) > 0:
                 yield Block(path, line, text[:cut], last=False)
                 text, line = text[cut:], line + text.count("\n", 0, cut)

@@ -207,7 +207,7 @@ def resolve_selection(selection: SelectionLike) -> Selection:
         return selection
     if isinstance(selection, Mapping):
         given, where = dict(selection), "selection"
-    elif Path(selection).suffix:
+    elif Path(selection).suffix or len(Path(selection).parts) > 1:
         given, where = read_toml(find_files(selection)[0]), str(selection)
     else:
         given, where = {"preset": selection}, "selection"

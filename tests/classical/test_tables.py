@@ -1,3 +1,4 @@
+import zipfile
 from pathlib import Path
 
 import h5py
@@ -47,6 +48,10 @@ def test_matrices_without_the_factor(golden, tmp_path):
         "# a b c weight\n 1.5  -2e-3 0 2\n\n3 4.25 1e6 -1\n",
         ",a, b, c, WEIGHT,\n0,1.5, -2e-3, 0, 2,\n1,3, 4.25, 1e6, -1,\n",
         "a\tb\tc\tweight\n1.5\t-2e-3\t0\t2\na\tb\tc\tweight\n3\t4.25\t1e6\t-1\n",
+        "a,b,c,Event Weight,Is Signal,note\n1.5,\u22122e-3,0,2,1,\n3,4.25,1e6,-1,1,see; me\n",
+        "a,b,c,mcWeight\n[GeV],rad,GeV,-\n1.5,-2e-3,False,2\n3,4.25,1e6,-1\n",
+        "p,q,r,s,t,a,b,c,weight\nu,v,w,x,y,1.5,-2e-3,0,2\nu,v,w,x,y,3,4.25,1e6,-1\n",
+        'a,b,c,weight\n"1,5","-0,002",0,2\n3,"4,25",1e6,-1\n',
     ],
 )
 def test_a_users_csv_in_its_many_forms(text, tmp_path):
@@ -64,12 +69,48 @@ def test_a_users_csv_in_its_many_forms(text, tmp_path):
         ("a,b\n1,2\nn/a,4\n", "line 3: a is 'n/a'"),
         ("a,b\n1,2\n3,nan\n", "b is NaN at entry 1"),
         ("a,a\n1,2\n", "two columns named 'a'"),
+        ("a,b\n1,2\n#N/A,4\n5,6\n", "line 3: a is '#N/A'"),
+        ("#DIV/0!,2\n3,4\n", "line 1: x0 is '#DIV/0!'"),
+        ("a,b,c\nn/a,n/a,1\n1,2,3\n", "line 2: a is 'n/a'"),
+        ("a,b,c\nx,y,1\n1,2,3\n", "line 2: this is neither"),
+        ("a,b\n1 GeV,2\n3 GeV,4\n", "line 2: a is '1 GeV'"),
+        ("a b\n1 2\n3 4 5\n6 7\n", "line 3: 3 values"),
+        ("a,label\n1,5,0\n2,5,0\n", "line 1: 2 names above 3 values"),
+        ("a\tb\n1,918\t2\n950\t3\n", "'1,918' has a decimal or a thousands comma"),
+        ("a;b\n1.918;0,5\n", "line 2: a is '1.918', in a table with both"),
+        ("event,a\n1,2\n2,3\nTotal,5\n", "line 4: this row is a summary"),
+        ("a,weight,genWeight\n1,2,3\n", "weight and genWeight"),
         ("Dear colleague\n", "neither an event file nor a table"),
     ],
 )
 def test_bad_csv(text, cause, tmp_path):
     (path := tmp_path / "table.csv").write_text(text)
     with pytest.raises(ValueError, match=cause):
+        qrmm.read_features(path)
+
+
+@pytest.mark.parametrize("header", [",0,1,2,label", "0,1,2"])
+def test_the_column_numbers_of_pandas_are_no_event(header, tmp_path):
+    rows = ["1.5,-2e-3,0", "3,4.25,1e6"]
+    rows = [f"{i},{row},1" for i, row in enumerate(rows)] if "label" in header else rows
+    (path := tmp_path / "a.csv").write_text("\n".join([header, *rows]))
+    table = qrmm.read_features(path)
+    assert table.names == ("x0", "x1", "x2")
+    np.testing.assert_array_equal(table.values, VALUES)
+
+
+def test_matrix_columns_in_any_order(golden, tmp_path):
+    rows = np.loadtxt(original := golden / "reference_rmm.csv.gz", str, delimiter=",")
+    np.savetxt(path := tmp_path / "a.csv", rows[:, rows[0].argsort()], "%s", ",")
+    np.testing.assert_array_equal(
+        qrmm.read_features(path).values, qrmm.read_features(original).values
+    )
+
+
+def test_a_spreadsheet_is_named_as_one(tmp_path):
+    with zipfile.ZipFile(path := tmp_path / "a.xlsx", "w") as file:
+        file.writestr("xl/workbook.xml", "<workbook/>")
+    with pytest.raises(ValueError, match="spreadsheet"):
         qrmm.read_features(path)
 
 

@@ -123,6 +123,64 @@ def test_a_tree_of_ones_own(tmp_path):
         qrmm.read_events(path, 13600, layout=layout)
 
 
+def test_a_layout_is_never_passed_over_silently(tmp_path, caplog):
+    path, layout = writers.write_atlas(tmp_path / "a.root", EVENTS), tmp_path / "mine.toml"
+    for line, cause in [
+        ('tree = "Mini"', "no tree 'Mini'.*Did you mean 'mini'"),
+        ('tree = ""', "tree: String should"),
+        ('Sum-Of-Weights = "SumWeihgts"', "no 'SumWeihgts'"),
+    ]:
+        layout.write_text(f'like = "ATLAS"\n{line}')
+        with pytest.raises(ValueError, match=cause):
+            qrmm.read_events(path, 13600, layout=layout)
+    layout.write_text('like = "delphes"')
+    assert_same_c46(path, layout=layout)
+    assert "mine.toml is not used" in caplog.text
+
+
+def test_a_changed_layout_needs_only_the_branches_it_changes(tmp_path):
+    branches = writers.nanoaod_branches(EVENTS)
+    branches["my_weight"] = branches.pop("genWeight")
+    path = write_tree(tmp_path / "a.root", "Events", branches)
+    (layout := tmp_path / "mine.toml").write_text('like = "nanoaod"\nweight = "my_weight"')
+    np.testing.assert_allclose(assert_same_c46(path, layout=layout).weights, EVENTS.weights)
+
+
+LHCO = """#,typ,eta,phi,pt,jmas,ntrk,btag,had/em,dum1,dum2
+0.0,1.0,0.0,,,,,,,,
+1.0,4.0,-0.5,1.0,1200.5,8.0,3.0,0.0,1.0,0.0,0.0
+2.0,2.0,0.7,2.0,30.0,0.0,1.0,0.0,1.0,0.0,0.0
+3.0,6.0,0.0,3.0,40.0,0.0,0.0,0.0,0.0,0.0,0.0
+"""
+
+
+def test_lhco_from_a_spreadsheet(tmp_path):
+    (path := tmp_path / "a.csv").write_text(LHCO.replace("-", "\N{MINUS SIGN}"))
+    assert qrmm.read_events(path, 13600).jets.rows.tolist() == [[1200.5, -0.5, 1, 8]]
+    for old, new, cause in [
+        ("-0.5", "", "line 3: 10 of 11 values"),
+        ("1200.5", '"1,200.5"', "line 3: a number has a comma"),
+        ("eta,phi,pt", "pt,eta,phi", "line 1: the order must be"),
+        ("2.0,2.0", "#REF!,2.0", "line 4: this is neither"),
+    ]:
+        path.write_text(LHCO.replace(old, new))
+        with pytest.raises(ValueError, match=cause):
+            qrmm.read_features(path, sqrt_s=13600)
+
+
+def test_dark_machines_events_need_no_number(tmp_path):
+    path = writers.write_darkmachines(tmp_path / "a.csv", EVENTS)
+    for count in (1, -1):
+        path.with_name("b.csv").write_text(path.read_text().replace("\n7;", "\nrun A;", count))
+        assert_same_c46(path.with_name("b.csv"))
+
+
+@pytest.mark.parametrize("text", ["type,eta,phi,pt\n1,2,3,4\n", "1,2,3,4,5,b,6\n1,2,3,4,5,g,6\n"])
+def test_a_table_that_resembles_events_stays_a_table(text, tmp_path):
+    (path := tmp_path / "a.csv").write_text(text)
+    assert qrmm.read_features(path).values[0, :4].tolist() == [1, 2, 3, 4]
+
+
 def test_taggers_and_working_points(cli, tmp_path, caplog):
     path = writers.write_nanoaod(tmp_path / "a.root", EVENTS)
     cli("features", path, "--sqrt-s", 13600, "--selection", "c46-paper", "--out", "a.h5")

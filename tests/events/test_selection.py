@@ -63,7 +63,9 @@ def test_a_file_changes_a_preset(text, tmp_path):
     [
         ("jet_ptmin = 30", "'jet_ptmin'. Did you mean 'jet_pt_min'"),
         ("jet_pt_min = -1", "jet_pt_min: Input should be greater"),
-        ("jet_pt_min = 30,5", "line 1"),
+        ("jet_pt_min = 30,5", "line 1.*30,5"),
+        ("preset = default", "'preset = default'.*key = \"text\""),
+        ("# nothing\n", "is empty"),
         ("jet_eta_max = nan", "jet_eta_max"),
     ],
 )

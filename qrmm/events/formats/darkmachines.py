@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from qrmm.core.provenance import Provenance
-from qrmm.core.text import Block, blocks, is_number
+from qrmm.core.text import Block, blocks, is_comment, is_number
 from qrmm.events.formats.base import (
     Chunk,
     EventFile,
@@ -20,7 +20,8 @@ from qrmm.events.formats.base import (
 
 _KINDS = {"j": 0, "b": 1, "m+": 2, "m-": 2, "e+": 3, "e-": 3, "g": 4}  # in OBJECT_TYPES
 _SEPARATORS = str.maketrans(';\t|"', ",,, ")
-_AN_EVENT = re.compile(r"(?im)^ *\d+ *,[^,\n]*(?:,[-+\d.e ]+){3,6}, *(?:[jbg]|[em][+-]) *,")
+_OBJECT = r", *(?:[jbg]|[em][+-]) *(?:,[-+\d.e ]+){4}"
+_AN_EVENT = re.compile(rf"(?im)^[^,\n]*,[^,\n]*(?:,[-+\d.e ]+){{3,6}}{_OBJECT}")
 _HEADER = re.compile(r"(?i)event\W?id\W+process\W?id")
 
 
@@ -51,11 +52,15 @@ def open_file(path: Path, options: Options) -> EventFile:
 def _event_lines(block: Block, *, started: bool) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(block.text.translate(_SEPARATORS).lower().split("\n")):
         line = line.strip(", ")
-        if is_number(line.partition(",")[0]) and (started or line.count(",") >= 4):
-            started = True
+        if not line or is_comment(line):
+            continue
+        if started and line[0].isdigit():
             yield number, line
-        elif started and line and not line.startswith("#") and not _HEADER.search(line):
-            raise block.error(number, "an event must start with its number")
+        elif any(map(is_number, line.split(",", 5)[3:5])) or re.search(_OBJECT, line):
+            started = True  # the first field is not used, so it need not be a number
+            yield number, line
+        elif started and not _HEADER.search(line):
+            raise block.error(number, "this is not an event")
 
 
 def _load(block: Block, events: list[tuple[int, str]]) -> Fields:
@@ -77,6 +82,7 @@ def _load(block: Block, events: list[tuple[int, str]]) -> Fields:
     # These lines end in a semicolon, so a last one without it has lost some digits.
     if (
         block.last
+        and lines
         and ";\n" in block.text
         and not block.text.endswith("\n")
         and block.text.rstrip()[-1] != ";"

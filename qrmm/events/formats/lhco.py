@@ -9,13 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from qrmm.core.provenance import Provenance
-from qrmm.core.text import Block, blocks, head
+from qrmm.core.text import Block, blocks, head, is_comment
 from qrmm.events.formats.base import Chunk, EventFile, Fields, Options, collections_by_type
 
 _SEPARATORS = str.maketrans(',;|"', "    ")
-_EVENT = re.compile(r'^[ \t"]*0["\t ,;|]+\d+["\t ,;|]+\S', re.MULTILINE)
-_COLUMN_NAMES = re.compile(r"(?i)\btyp\w*\W+eta\W+phi\W+pt\b")
-_EVENT_THEN_OBJECT = re.compile(r"(?m)^ *0(?:[ \t]+\d+){2}[ \t]*\n\s*1[ \t]+[0-6](?:[ \t]+\S+){6}")
+_POINT = r"(?:\.0*)?(?:[eE]\+?0+)?"  # NumPy and pandas write whole numbers as floats
+_EVENT = re.compile(rf'(?m)^[ \t"]*0{_POINT}["\t ,;|]+\d[\d.eE+]*["\t ,;|]+\S')
+_EVENT_THEN_OBJECT = re.compile(
+    rf"(?m)^ *0{_POINT}(?:[ \t]+\d+{_POINT}){{2}}[ \t]*\n"
+    rf"\s*1{_POINT}[ \t]+[0-6]{_POINT}(?:[ \t]+\S+){{6}}"
+)
+_COLUMNS = ["typ", "eta", "phi", "pt", "jmas", "ntr", "btag"]
+_COMMA_IN_NUMBER = re.compile(r'(?:\d[\s;]+|")[-+]?\d+,\d')
 _KINDS = np.array([4, 3, 2, 0, 0, -1, -1])  # from the type to a position in OBJECT_TYPES
 _JET, _MET = 4, 6
 _TAG_LEVELS = {"loose": 1, "medium": 1, "tight": 2}
@@ -23,7 +28,14 @@ _TAG_LEVELS = {"loose": 1, "medium": 1, "tight": 2}
 
 def recognises(start: str) -> bool:
     plain = start.translate(_SEPARATORS)
-    return bool(_COLUMN_NAMES.search(plain) or _EVENT_THEN_OBJECT.search(plain))
+    headers = (line for line in plain.lower().split("\n") if "typ" in line)
+    return any(map(_column_names, headers)) or bool(_EVENT_THEN_OBJECT.search(plain))
+
+
+def _column_names(line: str) -> list[str]:
+    """The standard columns in the order that a header gives them. Empty for any other line."""
+    found = re.findall(rf"\b({'|'.join(_COLUMNS)})", line.lower())
+    return found if set(found) >= set(_COLUMNS[:5]) and len(line.split()) < 16 else []
 
 
 def open_file(path: Path, options: Options) -> EventFile:
@@ -53,17 +65,27 @@ def _load(block: Block, least_tag: float) -> Fields:
         plain = line.translate(_SEPARATORS).strip()
         if _EVENT.match(line):
             starts.append(number)
-        elif plain[:1].isdigit() and (starts or len(plain.split()) > 3):
+        elif plain[:1].isdigit() and (starts or len(plain.split()) > 7):
             if not starts:
                 raise block.error(number, "an event must start with a line whose first number is 0")
-            if "," in line and re.search(r"\d[\s;]+-?\d+,\d", line):
-                raise block.error(number, "it has decimal commas. Save it with decimal points")
+            if "," in line and _COMMA_IN_NUMBER.search(line):
+                raise block.error(number, "a number has a comma in it. Write it as 1234.5")
             rows.append(plain)
             lines.append(number)
             events.append(len(starts) - 1)
-        elif plain and starts and not plain.startswith("#") and not _COLUMN_NAMES.search(plain):
+        elif names := _column_names(plain):
+            if names != _COLUMNS[: len(names)]:
+                raise block.error(number, "the order must be # typ eta phi pt jmas ntrk btag")
+        elif plain and starts and not is_comment(plain):
             raise block.error(number, "this is neither an event nor an object")
 
+    # An empty cell would move the later values into the wrong columns.
+    widths = np.array([len(row.split()) for row in rows], int)
+    usual = min(np.bincount(widths, minlength=1).argmax(), 11)
+    for row in np.flatnonzero(widths < usual):
+        raise block.error(
+            lines[row], f"{widths[row]} of {usual} values. One is empty, or the file is cut off"
+        )
     table, event = block.numbers(rows, lines, 8, "an object"), np.array(events, int)
     _, kind, eta, phi, pt, mass, _, tag = table.T
     for row in np.flatnonzero(~np.isin(kind, (0, 1, 2, 3, 4, 6)) | ~np.isfinite(table).all(axis=1)):

@@ -1,5 +1,6 @@
 """Read any ROOT tree or RNTuple that a layout describes."""
 
+import difflib
 import weakref
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -40,7 +41,7 @@ def open_file(path: Path, options: Options) -> EventFile:
             )
         layout = _find_layout(path, file, options.layout)
         reader = _Reader(path, file[layout.tree], layout, options.selection)
-        opened = reader.describe(file, strict=layout is options.layout)
+        opened = reader.describe(file, options.layout)
     except BaseException:
         file.close()
         raise
@@ -52,12 +53,24 @@ def _find_layout(path: Path, file: Any, own: Layout | None) -> Layout:
     trees = file.keys(filter_classname=["TTree", "TNtuple*", "*RNTuple"], cycle=False)
     if own is not None and own.tree in trees:
         return own
+    if own is not None:
+        lower = {tree.lower(): tree for tree in trees}
+        # Falling back to a built-in layout would hide a typo.
+        for near in difflib.get_close_matches(own.tree.lower(), lower, n=1, cutoff=0.75):
+            raise InputError(
+                f"{path} has no tree {own.tree!r}, which {own.name} names. "
+                f"Did you mean {lower[near]!r}?"
+            )
     for layout in built_in_layouts().values():
         if layout.tree in trees and any(b.pt in file[layout.tree] for b in layout.objects.values()):
             return layout
     raise InputError(
         f"{path} has an unknown layout. Trees found: {', '.join(trees) or 'none'}. "
-        "Map one with a TOML file, and pass that as --layout."
+        + (
+            f"{own.name} maps only {own.tree!r}."
+            if own
+            else "Map one with a TOML file, and pass that as --layout."
+        )
     )
 
 
@@ -77,10 +90,14 @@ class _Reader:
     def unit(self) -> float:
         return 1e-3 if self.layout.units == "mev" else 1.0
 
-    def describe(self, file: Any, *, strict: bool) -> EventFile:
+    def describe(self, file: Any, own: Layout | None) -> EventFile:
         layout, tree = self.layout, self.tree
         notes: list[str] = []
-        self.objects = {name: b for name, b in layout.objects.items() if b.pt in tree or strict}
+        if own is not None and own is not layout:
+            notes.append(f"it has no tree {own.tree!r}, so {own.name} is not used for it")
+        self.objects = {
+            name: b for name, b in layout.objects.items() if b.pt in tree or layout.requires(name)
+        }
         self.met = next((met for met in layout.met if met.pt in tree), None)
         self.weight = (
             layout.weight
@@ -88,11 +105,14 @@ class _Reader:
             else None
         )
         needed = [name for branches in self.objects.values() for name in branches.required]
-        if strict:
-            needed += [*layout.extras, *filter(None, [layout.weight])]
+        needed += layout.extras
+        needed += [b for n, o in self.objects.items() if layout.requires(n) for b in o.identified]
+        if layout.weight and layout.requires("weight"):
+            needed.append(layout.weight)
+        if layout.requires("met"):
             self.met = self.met or next(iter(layout.met), None)
-            if not any(tagger.branch in tree for tagger in layout.btag):
-                needed += [tagger.branch for tagger in layout.btag]
+        if layout.requires("btag") and not any(tagger.branch in tree for tagger in layout.btag):
+            needed += [tagger.branch for tagger in layout.btag]
         for name in [*needed, *((self.met.pt, self.met.phi) if self.met else ())]:
             if name not in tree:
                 names = [key.rpartition("/")[2] for key in tree.keys()]  # noqa: SIM118
@@ -133,6 +153,9 @@ class _Reader:
             Chunk(a, partial(self._load, a, b)) for a, b in entry_ranges(tree.num_entries, cuts)
         ]
         details = self._sum_of_weights(file)
+        wanted = layout.sum_of_weights
+        if wanted and self.weight and known and not details and layout.requires("sum_of_weights"):
+            raise InputError(f"{self.path} has no {wanted!r}, which {layout.name} names.")
         return EventFile(
             provenance,
             chunks,
@@ -163,6 +186,8 @@ class _Reader:
             if tagger.bit is not None:
                 bit = tagger.bit if self.selection.btag_bit is None else self.selection.btag_bit
                 self.tagger = tagger.model_copy(update={"bit": bit})
+                if point != "medium" or self.selection.btag_min is not None:
+                    notes.append(f"{tagger.branch} holds bits, so only btag_bit changes its b-tag")
                 return f"{tagger.branch} bit {bit}"
             scores = self._probe(tagger.branch)
             # A flag can be all zeros by chance. A score that never varies was not computed.

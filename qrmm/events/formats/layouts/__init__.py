@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from qrmm.core.errors import choose
 from qrmm.core.files import PathLike, find_files
-from qrmm.core.settings import AnyCase, Settings, read_toml
+from qrmm.core.settings import AnyCase, Settings, plain_key, read_toml
 from qrmm.events.container import OBJECT_TYPES
 
 _one_or_more = BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)
@@ -61,7 +61,8 @@ class Beams(Settings):
 
 
 class Layout(Settings):
-    tree: str
+    tree: Annotated[str, Field(min_length=1)]
+    like: Annotated[str | None, AnyCase] = None  # the built-in layout that this one changes
     units: Annotated[Literal["gev", "mev"], AnyCase] = "gev"
     name: str = "your layout"
     level: Annotated[Literal["parton", "particle", "detector"] | None, AnyCase] = None
@@ -84,6 +85,12 @@ class Layout(Settings):
     def objects(self) -> dict[str, Branches]:
         return {name: getattr(self, name) for name in OBJECT_TYPES if getattr(self, name)}
 
+    def requires(self, key: str) -> bool:
+        """Whether a file must have what `key` names. What comes from a built-in can be absent."""
+        built_in = built_in_layouts()
+        base = self if self in built_in.values() else built_in.get(self.like or "")
+        return base is None or getattr(self, key) != getattr(base, key)
+
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.objects:
@@ -102,8 +109,8 @@ def built_in_layouts() -> dict[str, Layout]:
 def read_layout(source: PathLike) -> Layout:
     """A user's layout. With `like = "delphes"` it changes a built-in one."""
     path = find_files(source)[0]
-    given: dict[str, Any] = {key.lower(): value for key, value in read_toml(path).items()}
+    given: dict[str, Any] = {plain_key(key): value for key, value in read_toml(path).items()}
     if "like" in given:
-        base = choose("layout", given.pop("like"), built_in_layouts())
-        given = base.model_dump(exclude_unset=True) | given
+        base = choose("layout", given["like"], built_in_layouts())
+        given = base.model_dump(exclude_unset=True, exclude={"name"}) | given
     return Layout.parse({"name": path.name, **given}, path)
