@@ -4,6 +4,7 @@ import csv
 import logging
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
@@ -26,17 +27,20 @@ _WEIGHT = re.compile(r"(event|evt|sample|mc|gen)?weights?")
 # Columns that describe a row. As a feature, a label or an event number would leak the class.
 _BOOKKEEPING = re.compile(
     r"|unnamed\d+|index|id|file|entry|inentry|(run|event|evt)(id|number|no|nr|num)?"
-    r"|(class)?labels?|target|class|issignal"
+    r"|(class)?labels?|target|class|issignal|(process|sample|dataset)(id|name)?|dsid"
+    r"|(mc)?channelnumber|lumi(nosity)?block"
 )
 _MISSING = re.compile(r"(?i)n/?a|null|none|#n/a|#name\?|#[a-z/0]+!|#{3,}")
 _UNIT = re.compile(r"(?i)|-+|units?|[kmgt]ev\S*|rad|deg|[pf]b|mm|counts?|%|\[.*\]|\(.*\)")
 _SUMMARY = re.compile(r"(?i)\W*(totals?|sum|mean|average)\b(?![-_.])")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,'\s])\d{3}(?:\1\d{3})*(?:(?!\1)([.,])\d+)?")
+_GROUPED_INTEGER = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 _BOOLEANS = {"true": "1", "false": "0"}
 AUTHORS_FACTOR = 0.15  # on every cell below the diagonal
 
 
 def read_parts(path: Path) -> Iterator[Part]:
-    for names, rows in _stored_parts(path):
+    for part, (names, rows) in enumerate(_stored_parts(path)):
         weights = [name for name in names if _is(_WEIGHT, name)]
         if len(weights) > 1:
             raise InputError(f"{path} has the weights {' and '.join(weights)}. Keep one of them.")
@@ -44,6 +48,12 @@ def read_parts(path: Path) -> Iterator[Part]:
         if matrix_size(cells):
             # HDF5 and sorted tables list V_10 before V_2.
             cells.sort(key=lambda name: [int(n) for n in re.findall(r"\d+", name)])
+        elif part == 0 and _is_authors(cells) and as_c46(cells, np.empty((0, len(cells)))) is None:
+            logger.warning(
+                "%s: its columns are not exactly the 46 zones, so they are read as they stand, "
+                "without undoing the authors' factor and exchanged zones.",
+                path,
+            )
         position = {name: column for column, name in enumerate(names)}
         if len(position) < len(names):
             raise InputError(f"{path} has two columns named {max(names, key=names.count)!r}.")
@@ -72,7 +82,8 @@ def _stored_parts(path: Path) -> Iterator[Part]:
                 path, {k: v for k, v in file.items() if isinstance(v, h5py.Dataset)}
             )
     else:
-        yield from _text_parts(path)
+        with reading(path):
+            yield from _text_parts(path)
 
 
 def _array_parts(path: Path, arrays: dict) -> Iterator[Part]:
@@ -116,6 +127,37 @@ class _Shape(NamedTuple):
     sample: list[list[str]]  # the first rows of data
 
 
+class _Notation(NamedTuple):
+    decimal: str = "."
+    grouped: bool = False  # whether the other of point and comma separates thousands
+
+    @classmethod
+    def of(cls, path: Path, delimiter: str | None, cells: list[str]) -> "_Notation":
+        for cell in cells:
+            if (found := _THOUSANDS.fullmatch(cell)) and found[1] in ".," and found[2]:
+                return cls(found[2], grouped=True)
+        commas = [cell for cell in cells if "," in cell]
+        # Only where semicolons separate the cells is 1,234 sure to be a little more than one.
+        if commas and delimiter != ";" and all(map(_GROUPED_INTEGER.fullmatch, commas)):
+            raise InputError(
+                f"{path}: {commas[0]!r} has a decimal or a thousands comma. Write it as 1234.5."
+            )
+        return cls("," if commas else ".")
+
+    def read(self, cell: str) -> float:
+        """The message of its ValueError says what is wrong with the cell."""
+        other = "," if self.decimal == "." else "."
+        found = _THOUSANDS.fullmatch(cell)
+        if found and found[1] != self.decimal and (self.grouped or found[1] != other):
+            cell = cell.replace(found[1], "")
+        if other in cell and _is_numeric(cell):
+            raise ValueError("in a table with both points and commas. Write numbers as 1234.5")
+        try:
+            return float(_BOOLEANS.get(cell.lower()) or cell.replace(",", "."))
+        except ValueError:
+            raise ValueError("not a number") from None
+
+
 def _text_parts(path: Path) -> Iterator[Part]:
     parts = blocks(path)
     first = next(parts)
@@ -124,41 +166,53 @@ def _text_parts(path: Path) -> Iterator[Part]:
     wanted = [i for i, name in enumerate(header) if not _is(_BOOKKEEPING, name)]
     if left_out := [name for i, name in enumerate(header) if name and i not in wanted]:
         logger.info("%s: these columns are not features: %s", path, ", ".join(left_out))
-    columns = {i: [row[i] for row in shape.sample if row[i : i + 1]] for i in wanted}
+    columns = {i: ["".join(row[i : i + 1]) for row in shape.sample] for i in wanted}
     if text := [i for i in wanted if _holds_text(columns[i]) and not _is(_WEIGHT, header[i])]:
         left_out = [header[i] for i in text]
         logger.warning(
-            "%s: these columns hold text, so are left out: %s", path, ", ".join(left_out)
+            "%s: these columns hold no numbers, so are left out: %s", path, ", ".join(left_out)
         )
     if not (wanted := [i for i in wanted if i not in text]):
         raise InputError(f"{path} has no feature columns.")
     names = [header[column] for column in wanted]
     if numbered := _numbered(names):
         names[:numbered] = default_names(numbered)
-    commas = _has_decimal_commas(path, shape.delimiter, [c for i in wanted for c in columns[i]])
+    notation = _Notation.of(path, shape.delimiter, [c for i in wanted for c in columns[i]])
     rest = first.text.split("\n", shape.start)[shape.start :]
     first = first._replace(text="".join(rest), first_line=shape.start + 1)
     for block in chain([first], parts):
-        yield names, _rows(block, shape, wanted, decimal_commas=commas)
+        yield names, _rows(block, shape, wanted, notation)
+
+
+def _records(lines: list[str], delimiter: str | None) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each row that has any, and its first line. A quoted cell can span lines."""
+    plain = ((line if delimiter else line.replace("\t", " ")) + "\n" for line in lines)
+    reader = csv.reader(plain, delimiter=delimiter or " ", skipinitialspace=True)
+    start = 0
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield start, cells
+        start = reader.line_num
 
 
 def _cells(line: str, delimiter: str | None) -> list[str]:
-    cells = next(csv.reader([line], delimiter=delimiter or " ", skipinitialspace=True), [])
-    cells = [cell.strip() for cell in cells]
-    while cells and not cells[-1]:
-        cells.pop()
-    return cells
+    return next(_records([line], delimiter), (0, []))[1]
 
 
 def _is_numeric(cell: str) -> bool:
     """A number, although maybe written in a way that is refused later."""
-    return is_number(re.sub(r"(?<=\d)[,.\s](?=\d)", "", cell)) or cell.lower() in _BOOLEANS
+    return is_number(re.sub(r"(?<=\d)[,.'\s](?=\d)", "", cell)) or cell.lower() in _BOOLEANS
 
 
 def _holds_text(cells: list[str]) -> bool:
-    """Words, as against gaps or numbers with a unit, which are errors."""
+    """Words or nothing at all, as against gaps or numbers with a unit, which are errors."""
     words = [cell for cell in cells if cell and not _MISSING.fullmatch(cell)]
-    return bool(words) and not any(_is_numeric(w) or re.match(r"\W*\d", w) for w in words)
+    if not words:
+        return len(cells) > 1 and not any(cells)
+    return not any(map(_is_numeric, words)) and not all(re.match(r"\W*\d", w) for w in words)
 
 
 def _numbered(cells: list[str]) -> int:
@@ -169,7 +223,9 @@ def _numbered(cells: list[str]) -> int:
 
 def _find_shape(block: Block) -> _Shape:
     """Look past any title, units and empty rows."""
-    unknown = InputError(f"{block.path} is neither an event file nor a table that qrmm reads.")
+    unknown = InputError(
+        f"{block.path} is neither an event file nor a table that qrmm reads. Text must be UTF-8."
+    )
     lines = block.text.split("\n", 1000)[:1000]
     filled = [i for i, line in enumerate(lines) if re.search(r"\w", line)]
     if not filled or "\0" in lines[filled[0]]:
@@ -177,17 +233,18 @@ def _find_shape(block: Block) -> _Shape:
     comments = {i for i in filled if is_comment(lines[i].lstrip())}
     plain = [i for i in filled if i not in comments] or filled
     # Titles come first and totals last, so the late rows show what data looks like.
-    late = [lines[i] for i in ([i for i in plain if re.search(r"\d", lines[i])] or plain)[-3:]]
+    late = lines[next((i for i in reversed(plain) if re.search(r"\d", lines[i])), plain[-1])]
     delimiter = max(
-        [mark for mark in ";\t|," if mark in late[-1]] or [None],
-        key=lambda mark: sum(map(_is_numeric, _cells(late[-1], mark))),
+        [mark for mark in ";\t|," if mark in late] or [None],
+        key=lambda mark: sum(map(_is_numeric, _cells(late, mark))),
     )
-    rows = {
-        i: _cells(lines[i].lstrip("# ") if i in comments else lines[i], delimiter) for i in filled
-    }
-    typical = max(
-        (_cells(line, delimiter) for line in late), key=lambda c: sum(map(_is_numeric, c))
-    )
+    rows = dict(_records(["" if i in comments else s for i, s in enumerate(lines)], delimiter))
+    rows |= {i: _cells(lines[i].lstrip("# "), delimiter) for i in comments}
+    filled, plain = ([i for i in numbers if i in rows] for numbers in (filled, plain))
+    if not plain:
+        raise unknown
+    last = [rows[i] for i in plain if re.search(r"\d", "".join(rows[i]))][-3:] or [rows[plain[-1]]]
+    typical = max(last, key=lambda cells: sum(map(_is_numeric, cells)))
     numeric = [column for column, cell in enumerate(typical) if _is_numeric(cell)]
     if not numeric:
         if delimiter is None or len(rows[plain[-1]]) < 2 or len(plain) > 5:
@@ -217,61 +274,35 @@ def _find_shape(block: Block) -> _Shape:
     return _Shape(delimiter, header, start, [row for row in sample if row != header])
 
 
-def _has_decimal_commas(path: Path, delimiter: str | None, cells: list[str]) -> bool:
-    commas = [cell for cell in cells if "," in cell]
-    # Only where semicolons separate the cells is 1,234 sure to be a little more than one.
-    if (
-        commas
-        and delimiter != ";"
-        and all(re.fullmatch(r"-?[1-9]\d{0,2},\d{3}", c) for c in commas)
-    ):
-        raise InputError(
-            f"{path}: {commas[0]!r} has a decimal or a thousands comma. Write numbers as 1234.5."
-        )
-    return bool(commas)
-
-
-def _rows(block: Block, shape: _Shape, wanted: list[int], *, decimal_commas: bool) -> np.ndarray:
+def _rows(block: Block, shape: _Shape, wanted: list[int], notation: _Notation) -> np.ndarray:
     delimiter, header = shape.delimiter, shape.header
-    numbered = [
-        (i, line)
-        for i, line in enumerate(block.text.split("\n"))
-        if line.strip(' \t,;|"') and not is_comment(line.lstrip(' \t"'))
-    ]
-    if not numbered:
-        return np.empty((0, len(wanted)))
-    lines = [line for _, line in numbered]
-    for number, line in numbered:
+    lines = ["" if is_comment(line.lstrip(' \t"')) else line for line in block.text.split("\n")]
+    filled = [line for line in lines if line.strip(' \t,;|"')]
+    for number, line in enumerate(lines):
         if _SUMMARY.match(line) and _cells(line, delimiter) != header:
             raise block.error(number, "this row is a summary, not an event. Delete it")
-    if not decimal_commas and all(len(line.split(delimiter)) == len(header) for line in lines):
-        try:
-            return np.loadtxt(
-                lines, delimiter=delimiter, usecols=wanted, ndmin=2, quotechar='"', comments=None
+    widths = {line.count(delimiter) + 1 if delimiter else len(line.split()) for line in filled}
+    if notation == _Notation() and widths == {len(header)}:
+        with suppress(ValueError):  # the slow way below names the place
+            table = np.loadtxt(
+                filled, delimiter=delimiter, usecols=wanted, ndmin=2, quotechar='"', comments=None
             )
-        except ValueError:
-            pass  # the slow way below names the place
+            if len(table) == len(filled):
+                return table
     rows = []
-    for number, line in numbered:
-        cells = _cells(line, delimiter)
-        if cells == header:
+    for number, cells in _records(lines, delimiter):
+        if cells == header or not "".join(cells).strip(",;|"):
             continue
+        if any("\n" in c and c.count(delimiter or " ") >= len(header) - 1 for c in cells):
+            raise block.error(number, "a quotation mark is not closed, and takes in later rows")
         if not wanted[-1] < len(cells) <= len(header):
             raise block.error(number, f"{len(cells)} values under {len(header)} column names")
-        row = []
         for column in wanted:
-            cell = cells[column]
-            if "." in cell if decimal_commas else "," in cell:
-                raise block.error(
-                    number,
-                    f"{header[column]} is {cell!r}, in a table with both points and commas in "
-                    "its numbers. Write them all as 1234.5",
-                )
             try:
-                row.append(float(_BOOLEANS.get(cell.lower()) or cell.replace(",", ".")))
-            except ValueError:
-                raise block.error(number, f"{header[column]} is {cell!r}, not a number") from None
-        rows.append(row)
+                rows.append(notation.read(cells[column]))
+            except ValueError as problem:
+                message = f"{header[column]} is {cells[column]!r}, {problem}"
+                raise block.error(number, message) from None
     return np.reshape(rows, (-1, len(wanted)))
 
 
@@ -288,6 +319,11 @@ def matrix_size(names: Sequence[str]) -> tuple[int, float] | None:
     return None
 
 
+def _is_authors(names: Sequence[str]) -> bool:
+    """Only their C46 calls b-jets "bj"."""
+    return any(re.fullmatch(r"(?i)[hm][\W_]+bj[\W_]+\w+\W*", name) for name in names)
+
+
 def as_c46(names: Sequence[str], values: np.ndarray) -> np.ndarray | None:
     """The values in qrmm's order and convention, if the columns are the 46 zones."""
     try:
@@ -297,8 +333,8 @@ def as_c46(names: Sequence[str], values: np.ndarray) -> np.ndarray | None:
     if sorted(own) != sorted(C46_NAMES):
         return None
     columns = dict(zip(own, values.T, strict=True))
-    # The authors write "bj", exchange the cross-type h and m zones, and keep the factor.
-    if any("bj" in name.lower() for name in names):
+    # They exchange the cross-type h and m zones, and keep the factor.
+    if _is_authors(names):
         for name in C46_NAMES:
             if name.startswith("h_") and len(set(name.split("_"))) == 3:
                 columns[name], columns[f"m{name[1:]}"] = columns[f"m{name[1:]}"], columns[name]

@@ -43,17 +43,16 @@ class Settings(BaseModel):
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    # Text pasted from a web page has no-break spaces.
+    text = path.read_text(encoding="utf-8-sig", errors="replace").replace("\xa0", " ")
     try:
-        text = path.read_text(encoding="utf-8-sig")
         values = tomllib.loads(text)
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
         place = re.search(r"at line (\d+)", str(error))
         line = text.split("\n")[int(place[1]) - 1 if place else -1]
         raise InputError(
             f"{path} is not valid TOML: {error}: {line[:80]!r}. "
-            'Write each key once, as key = "text" or key = 1.5.'
+            'Write each key once, as key = "text" or key = 1.5, and save it as UTF-8.'
         ) from error
     if not values:
         raise InputError(f"{path} is empty: it sets no key.")

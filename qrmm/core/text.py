@@ -1,6 +1,5 @@
 """Text inputs, compressed or not, and errors that name the line."""
 
-import io
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -25,9 +24,9 @@ def open_text(path: Path) -> Iterator[TextIO]:
     with (
         reading(path),
         os.fdopen(os.open(path, os.O_RDONLY), "rb") as file,
-        xopen(file, "rb", threads=0) as stream,
+        xopen(file, "rt", threads=0, encoding="utf-8-sig", errors="replace") as text,
     ):
-        yield io.TextIOWrapper(stream, "utf-8-sig", errors="replace")
+        yield text
 
 
 def head(path: Path) -> str:

@@ -210,8 +210,6 @@ def event_format(path: Path) -> Any:
     start = head(path)
     if start.startswith(("root\0", "\ufffdHDF")):
         raise InputError(f"{path} is a compressed ROOT or HDF5 file. Unpack it first.")
-    if "\0" in start[:8] and magic.startswith((b"\xff\xfe", b"\xfe\xff")):
-        raise InputError(f"{path} is UTF-16 text. Save it as UTF-8.")
     return next((text for text in TEXT_FORMATS if text.recognises(start)), None)
 
 
@@ -219,7 +217,7 @@ def _open(path: Path, options: Options) -> EventFile:
     if (file_format := event_format(path)) is None:
         raise InputError(
             f"{path} is not an event file that qrmm reads: ROOT, LHE, HepMC, LHCO, "
-            "Dark Machines CSV or qrmm's HDF5."
+            "Dark Machines CSV or qrmm's HDF5. Text must be UTF-8."
         )
     with reading(path):
         return file_format.open_file(path, options)

@@ -19,6 +19,13 @@ def test_the_authors_tables_match_their_events(golden, name):
     np.testing.assert_allclose(found.values, expected.values, rtol=1e-4, atol=1e-6)
 
 
+def test_part_of_the_authors_c46_is_not_taken_silently(golden, tmp_path, caplog):
+    rows = np.loadtxt(golden / "reference_c46.csv", str, delimiter=",")
+    np.savetxt(path := tmp_path / "a.csv", rows[:, :-1], "%s", ",")
+    assert "h_bj_j" in qrmm.read_features(path).names
+    assert "not exactly the 46 zones" in caplog.text
+
+
 def test_matrices_without_the_factor(golden, tmp_path):
     matrices = qrmm.rmm(qrmm.read_events(golden / "events.root"), 7).reshape(60, -1)
     header = "run,event,weight,in_entry," + ",".join(
@@ -52,6 +59,12 @@ def test_matrices_without_the_factor(golden, tmp_path):
         "a,b,c,mcWeight\n[GeV],rad,GeV,-\n1.5,-2e-3,False,2\n3,4.25,1e6,-1\n",
         "p,q,r,s,t,a,b,c,weight\nu,v,w,x,y,1.5,-2e-3,0,2\nu,v,w,x,y,3,4.25,1e6,-1\n",
         'a,b,c,weight\n"1,5","-0,002",0,2\n3,"4,25",1e6,-1\n',
+        'a,b,c,weight\n1.5,-0.002,0,2\n3,4.25,"1,000,000.0",-1\n',
+        "a;b;c;weight\n1,5;-0,002;0;2\n3;4,25;1.000.000,0;-1\n",
+        "a;b;c;weight\n1,5;-0,002;0;2\n3;4,25;1\xa0000\xa0000;-1\n",
+        "a;b;c;weight\n1.5;-0.002;0;2\n3;4.25;1'000'000;-1\n",
+        'note,a,b,c,weight\n"two\nlines",1.5,-2e-3,0,2\n4 tops,3,4.25,1e6,-1\n',
+        "DSID,a,unused,b,c,weight,blank\n410000,1.5,,-2e-3,0,2,\n410000,3,,4.25,1e6,-1,\n",
     ],
 )
 def test_a_users_csv_in_its_many_forms(text, tmp_path):
@@ -80,6 +93,7 @@ def test_a_users_csv_in_its_many_forms(text, tmp_path):
         ("a;b\n1.918;0,5\n", "line 2: a is '1.918', in a table with both"),
         ("event,a\n1,2\n2,3\nTotal,5\n", "line 4: this row is a summary"),
         ("a,weight,genWeight\n1,2,3\n", "weight and genWeight"),
+        ('a,note\n1,"x\n2,y\n3,z"\n4,w\n', "line 2: a quotation mark is not closed"),
         ("Dear colleague\n", "neither an event file nor a table"),
     ],
 )

@@ -175,6 +175,16 @@ def test_dark_machines_events_need_no_number(tmp_path):
         assert_same_c46(path.with_name("b.csv"))
 
 
+def test_a_dark_machines_process_can_hold_separators(tmp_path):
+    path = writers.write_darkmachines(tmp_path / "a.csv", EVENTS)
+    text = path.read_text()
+    path.write_text(text.replace("my process", "p p > t t~, t > b w+, t~ > b~ w-"))
+    assert_same_c46(path)
+    path.write_text(text.replace(";b,", ";\nb,", 1))
+    with pytest.raises(ValueError, match="wrapped"):
+        qrmm.read_events(path)
+
+
 @pytest.mark.parametrize("text", ["type,eta,phi,pt\n1,2,3,4\n", "1,2,3,4,5,b,6\n1,2,3,4,5,g,6\n"])
 def test_a_table_that_resembles_events_stays_a_table(text, tmp_path):
     (path := tmp_path / "a.csv").write_text(text)

@@ -51,6 +51,7 @@ def test_the_record_of_cuts_holds_what_is_in_force():
     [
         'preset = "c46-paper"\njet_pt_min = 30\n',
         '\ufeff# mine\r\n\r\nPreset = "C46-Paper"\r\nJet-Pt-Min = "30"',
+        'preset =\xa0"c46-paper"\njet_pt_min\xa0= 30\n',
     ],
 )
 def test_a_file_changes_a_preset(text, tmp_path):

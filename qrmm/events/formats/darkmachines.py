@@ -21,7 +21,7 @@ from qrmm.events.formats.base import (
 _KINDS = {"j": 0, "b": 1, "m+": 2, "m-": 2, "e+": 3, "e-": 3, "g": 4}  # in OBJECT_TYPES
 _SEPARATORS = str.maketrans(';\t|"', ",,, ")
 _OBJECT = r", *(?:[jbg]|[em][+-]) *(?:,[-+\d.e ]+){4}"
-_AN_EVENT = re.compile(rf"(?im)^[^,\n]*,[^,\n]*(?:,[-+\d.e ]+){{3,6}}{_OBJECT}")
+_AN_EVENT = re.compile(rf"(?im)^[^,\n]*(?:,[^,\n]*){{1,5}}(?:,[-+\d.e ]+){{3,6}}{_OBJECT}")
 _HEADER = re.compile(r"(?i)event\W?id\W+process\W?id")
 
 
@@ -67,12 +67,14 @@ def _load(block: Block, events: list[tuple[int, str]]) -> Fields:
     heads, objects, kinds, counts = [], [], [], []
     for number, line in events:
         cells = line.split(",")
+        if (extra := len(cells) % 5) and not any(map(is_number, cells[2 : 2 + extra])):
+            del cells[2 : 2 + extra]  # a process such as "p p > t t~, t > b w+"
         labels = [_KINDS.get(label.strip()) for label in cells[5::5]]
-        if len(cells) % 5 or None in labels:
+        if len(cells) % 5 or None in labels or cells[0] in _KINDS:
             raise block.error(
                 number,
                 "expected five fields, then five for each of j, b, m±, e± or g. The line is "
-                "truncated, or has an unknown object or decimal commas",
+                "truncated or wrapped, or has an unknown object or commas in its numbers",
             )
         heads.append(" ".join(cells[2:5]))
         objects += [" ".join(cells[start : start + 4]) for start in range(6, len(cells), 5)]
