@@ -1,10 +1,15 @@
 """C46 for a million events, against the same sums written with Awkward Array."""
 
+from collections.abc import Callable
+from functools import partial
+
 import awkward as ak
 import numpy as np
-from harness import best_time, machine
+from harness import Row, race
 
 import qrmm
+
+EVENTS = 1_000_000
 
 
 def mass_zone_with_awkward(events: qrmm.Events) -> np.ndarray:
@@ -23,17 +28,18 @@ def mass_zone_with_awkward(events: qrmm.Events) -> np.ndarray:
     return np.sqrt(ak.sum(squares, axis=1).to_numpy()) / events.sqrt_s
 
 
-def main() -> None:
+def contender(ours: bool) -> dict[str, Callable[[], np.ndarray]]:
     sample = qrmm.read_events("bundled:ttbar")
-    events = sample[np.arange(1_000_000) % len(sample)]
-    ours = qrmm.c46(events)[:, qrmm.C46_NAMES.index("m_b_j")]
-    np.testing.assert_allclose(ours, mass_zone_with_awkward(events), rtol=1e-6)
-    all_46 = best_time(lambda: qrmm.c46(events), 2)
-    just_one = best_time(lambda: mass_zone_with_awkward(events), 2)
-    print(machine())
-    print(f"qrmm.c46: {1 / all_46:.1f} million events a second")
-    print(f"All 46 features take {all_46 / just_one:.2f} of the time Awkward needs for one of them")
+    events = sample[np.arange(EVENTS) % len(sample)]
+    if ours:
+        return {"c46": lambda: qrmm.c46(events)[:, qrmm.C46_NAMES.index("m_b_j")].copy()}
+    return {"c46": partial(mass_zone_with_awkward, events)}
 
 
-if __name__ == "__main__":
-    main()
+def rows() -> list[Row]:
+    contenders = {"qrmm": partial(contender, True), "Awkward": partial(contender, False)}
+    ours, peer = race(contenders, 1, 2).values()
+    np.testing.assert_allclose(ours.results["c46"], peer.results["c46"], rtol=1e-6)
+    rate = EVENTS / ours.seconds["c46"] / 1e6
+    note = f"the peer computes 1 of the 46; {rate:.1f} million events a second"
+    return [Row.of(f"C46, {EVENTS:,} events", "c46", ours, "Awkward Array", peer, note)]

@@ -1,17 +1,17 @@
 """`qrmm features` on a large ROOT file, against uproot just reading the same branches."""
 
-import argparse
-import os
+import json
 import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import awkward as ak
 import numpy as np
 import uproot
-from harness import machine
+from harness import Row
 
 import qrmm
 from qrmm.events.formats.layouts import built_in_layouts
@@ -25,6 +25,21 @@ tree = uproot.open(sys.argv[1], decompression_executor=pool, interpretation_exec
 for _ in tree.iterate(filter_name=lambda name: not name.startswith("n"), step_size=250_000):
     pass
 """
+# Linux counts a parent's peak memory as its child's, so a small process goes between the two.
+LAUNCHER = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True)
+usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+peak = usage.ru_maxrss / 2 ** (20 if sys.platform == "darwin" else 10)
+print([time.perf_counter() - start, usage.ru_utime + usage.ru_stime, peak])
+"""
+
+
+class Cost(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    peak_mb: float
 
 
 def write_file(path: Path, n_events: int) -> None:
@@ -41,44 +56,31 @@ def write_file(path: Path, n_events: int) -> None:
             file["Ntuple"].extend(branches)
 
 
-def run(*arguments: object) -> tuple[float, float]:
-    """Seconds and peak MB of a Python process, start-up included."""
-    start = time.perf_counter()
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen([sys.executable, *map(str, arguments)], **quiet) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"{arguments} failed.")
-    return time.perf_counter() - start, usage.ru_maxrss / 2 ** (
-        20 if sys.platform == "darwin" else 10
-    )
+def run(*arguments: object) -> Cost:
+    """What a Python process costs, start-up included."""
+    command = [sys.executable, "-c", LAUNCHER, *map(str, arguments)]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(done.stderr)
+    return Cost(*json.loads(done.stdout))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--millions", type=int, nargs="+", default=[1, 10])
-    print(machine())
-    for millions in parser.parse_args().millions:
+def rows(millions: Sequence[int] = (1, 10)) -> list[Row]:
+    found = []
+    for size in millions:
         with tempfile.TemporaryDirectory() as folder:
-            write_file(path := Path(folder, "events.root"), millions * 1_000_000)
-            features = (
-                "-m",
-                "qrmm",
-                "features",
-                path,
-                "--sqrt-s",
-                13600,
-                "--out",
-                Path(folder, "c46.h5"),
+            path, out = Path(folder, "events.root"), Path(folder, "c46.h5")
+            write_file(path, size * 1_000_000)
+            features = "-m", "qrmm", "features", path, "--sqrt-s", 13600, "--out", out
+            turns = [(run(*features), run("-c", UPROOT, path)) for _ in range(2)]
+        ours, peer = map(min, zip(*turns, strict=True))
+        found.append(
+            Row(
+                f"qrmm features, {size} million ROOT events",
+                "uproot, reading only",
+                (ours.seconds, peer.seconds),
+                (ours.peak_mb, peer.peak_mb),
+                f"whole processes; {ours.cpu_seconds:.1f} and {peer.cpu_seconds:.1f} CPU seconds",
             )
-            ours, peer = (
-                min(run(*command) for _ in range(2)) for command in (features, ("-c", UPROOT, path))
-            )
-        print(
-            f"{millions} million events: qrmm {ours[0]:.1f} s and {ours[1]:.0f} MB, "
-            f"uproot {peer[0]:.1f} s and {peer[1]:.0f} MB, ratio {ours[0] / peer[0]:.2f}"
         )
-
-
-if __name__ == "__main__":
-    main()
+    return found

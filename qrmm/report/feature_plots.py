@@ -1,6 +1,7 @@
 """Pictures of the rapidity-mass matrix and of C46."""
 
 from collections.abc import Iterable, Mapping
+from itertools import cycle
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -38,25 +39,37 @@ def matrix_figure(matrix: np.ndarray, layout: MatrixLayout, title: str) -> Figur
 
 def zones_figure(layout: MatrixLayout) -> Figure:
     figure, axes = _square(layout.labels, "The 46 zones")
-    axes.imshow(layout.zones * 7 % 20, cmap="tab20", alpha=0.6)
+    kinds = [name.partition("_")[0] for name in C46_NAMES]
+    colours = np.unique(kinds, return_inverse=True)[1]
+    axes.imshow(colours[layout.zones], cmap="Set3", vmin=0, vmax=11)
     for zone in np.unique(layout.zones):
         row, column = np.argwhere(layout.zones == zone).mean(axis=0)
-        turn = (
-            90
-            if C46_NAMES[zone].startswith("L")
-            else -45
-            if C46_NAMES[zone].startswith("ET")
-            else 0
+        turn = {"L": 90, "ET": -45}.get(kinds[zone], 0)
+        size = 5 if kinds[zone] == "MET" else 6.5
+        axes.text(
+            column, row, C46_NAMES[zone], ha="center", va="center", fontsize=size, rotation=turn
         )
-        axes.text(column, row, C46_NAMES[zone], ha="center", va="center", fontsize=7, rotation=turn)
     _mark_types(axes, layout)
     return figure
 
 
 def means_figure(means: Mapping[str, np.ndarray], names: Iterable[str]) -> Figure:
-    figure = Figure(figsize=(12, 1.8 + 0.4 * len(means)), layout="constrained")
-    axes = figure.subplots()
-    _show(figure, axes, np.array(list(means.values())), "Mean")
+    """As a map, and above it as points, which show differences of less than a factor of two."""
+    heights = 3, 0.3 + 0.3 * len(means)
+    figure = Figure(figsize=(12, 1.5 + sum(heights)), layout="constrained")
+    points, axes = figure.subplots(2, sharex=True, height_ratios=heights)
+    lines = [
+        points.plot(mean, marker, fillstyle="none")[0]
+        for mean, marker in zip(means.values(), cycle("os^Dv"))
+    ]
+    for text in points.legend(lines, list(means)).get_texts():
+        text.set_parse_math(False)
+    values = np.array(list(means.values()))
+    if values.min() >= 0 and values.any():
+        points.set_yscale("log", nonpositive="mask")
+    points.set_ylabel("Mean")
+    points.grid(alpha=0.3)
+    _show(figure, axes, values, "Mean")
     axes.set_aspect("auto")
     names = list(names)
     axes.set_xticks(range(len(names)), names, rotation=90, fontsize=8, parse_math=False)
