@@ -11,6 +11,7 @@ Scaling = Literal["quantile", "log", "standard", "none"]
 
 _FIT_ROWS = 200_000
 _FIT_VALUES = 2**25
+_BLOCK_VALUES = 2**16  # fits in the cache
 # Of a rare feature's typical value. Without it, a lone photon would lie tens of deviations out.
 _DEVIATION_FLOOR = 0.3
 _LEVELS = np.linspace(0.01, 0.99, 33)
@@ -78,19 +79,26 @@ class Scaler:
 
     def transform(self, X: np.ndarray) -> np.ndarray:
         factor = self.varying[self.columns] / self.deviation
-        scaled = (self._shape(X[:, self.columns]) - self.center) * factor
-        if self.whitening is not None:
-            scaled = scaled @ self.whitening
         limit = np.finfo(np.float32).max if self.kind == "none" else _LIMIT
-        return np.ascontiguousarray(scaled.clip(-limit, limit, out=scaled), np.float32)
+        result = np.empty((len(X), len(self.columns)), np.float32)
+        step = max(_BLOCK_VALUES // len(self.columns), 256)
+        for start in range(0, len(X), step):
+            scaled = self._shape(X[start : start + step].take(self.columns, axis=1)) - self.center
+            scaled *= factor
+            if self.whitening is not None:
+                scaled = scaled @ self.whitening
+            scaled.clip(-limit, limit, out=result[start : start + step])
+        return result
 
     def _shape(self, X: np.ndarray) -> np.ndarray:
         if self.kind in ("none", "standard"):
             return X
-        logs = np.copysign(np.log1p(np.abs(X) / self.medians), X)
+        shaped = np.abs(X) / self.medians
+        np.copysign(np.log1p(shaped, out=shaped), X, out=shaped)
         if self.kind == "log":
-            return logs
-        shaped = _LOG_SHARE * logs + self.gaps * np.sign(X)
+            return shaped
+        shaped *= _LOG_SHARE
+        shaped += self.gaps * np.sign(X)
         for column, quantiles in enumerate(self.quantiles):
             shaped[:, column] += np.interp(X[:, column], quantiles, _LEVELS)
         return shaped
