@@ -1,6 +1,6 @@
 """The classical baselines against scikit-learn and PyOD, at equal AUC.
 
-Each peer gets the same layers, qrmm's scaler, and the best of about ten settings that were tried.
+Each peer gets the same layers, qrmm's scaler, and the best of the settings that were tried.
 qrmm's networks train until their validation loss is flat, and end above the peers' AUC. So they are
 also timed with only as many epochs as it takes to reach that AUC.
 """
