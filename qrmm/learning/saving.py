@@ -54,10 +54,12 @@ def load(path: PathLike) -> Model:
     path = find_files(path)[0]
     with MODELS.open(path) as file:
         text = file["model"][:].tobytes()
-        content = json.loads(text, object_hook=lambda node: _decode(node, file))
-        model_class = getattr(qrmm, content["model"], None)
+        # Importing the class comes first, as that registers its records.
+        name = json.loads(text)["model"]
+        model_class = getattr(qrmm, name, None)
         if not (isinstance(model_class, type) and issubclass(model_class, Model)):
-            raise InputError(f"{path} holds an unknown model, {content['model']!r}.")
+            raise InputError(f"{path} holds an unknown model, {name!r}.")
+        content = json.loads(text, object_hook=lambda node: _decode(node, file))
         model: Any = model_class(**content["parameters"])
         vars(model).update({k: v for k, v in content["state"].items() if _is_fitted_attribute(k)})
     return model

@@ -1,6 +1,8 @@
 """What every model promises."""
 
 import json
+import subprocess
+import sys
 
 import h5py
 import numpy as np
@@ -127,6 +129,11 @@ def test_early_stopping_keeps_the_best_weights():
     assert loss == pytest.approx(model.validation_losses_.min(), rel=1e-4)
     assert model.validation_losses_[-1] > loss * 1.01
     assert len(model.validation_losses_) < 30
+
+
+def test_a_model_with_its_own_records_loads_in_a_new_process(tmp_path):
+    qrmm.save(fit(small("btm"), *toy()), path := tmp_path / "m.qrmm")
+    subprocess.run([sys.executable, "-c", f"import qrmm; qrmm.load({str(path)!r})"], check=True)
 
 
 def test_a_file_can_name_nothing_but_a_model(tmp_path):
