@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
@@ -49,9 +50,10 @@ def jittered_events(name: str, size: int, seed: int) -> qrmm.Events:
     for objects in events.collections.values():
         objects.pt[:] *= np.repeat(factors, objects.counts)
         objects.rows[:, 1:3] += rng.normal(0, JITTER, (len(objects.pt), 2))
-    return qrmm.Events.from_arrays(
+    fresh = qrmm.Events.from_arrays(
         sqrt_s=events.sqrt_s, met=events.met * factors, met_phi=events.met_phi, **events.collections
     )
+    return replace(fresh, provenance=events.provenance)
 
 
 def jittered_table(path: Path, size: int, with_signal: bool) -> tuple[Any, np.ndarray]:
