@@ -235,7 +235,8 @@ def _find_shape(block: Block) -> _Shape:
     # Titles come first and totals last, so the late rows show what data looks like.
     late = lines[next((i for i in reversed(plain) if re.search(r"\d", lines[i])), plain[-1])]
     delimiter = max(
-        [mark for mark in ";\t|," if mark in late] or [None],
+        (mark for mark in ";\t|," if mark in late),
+        default=None,
         key=lambda mark: sum(map(_is_numeric, _cells(late, mark))),
     )
     rows = dict(_records(["" if i in comments else s for i, s in enumerate(lines)], delimiter))
