@@ -253,8 +253,11 @@ class Detector(OutlierMixin, Model):
         )
         scores, level = self._in_chunks(train.X).ravel(), 1 - self.false_alarm_rate
         cut = np.quantile(scores, level, weights=train.weights, method="inverted_cdf")
-        # Just past that event, so that rounding cannot flag it.
-        self.offset_ = -cut - 1e-4 * (abs(cut - np.median(scores)) + 1e-6)
+        # Just past that event, so that rounding cannot flag it, but short of the next one:
+        # bounded scores crowd together at their limit.
+        margin = 1e-4 * (abs(cut - np.median(scores)) + 1e-6)
+        gap = scores[scores > cut + 1e-4 * margin].min(initial=np.inf) - cut
+        self.offset_ = -cut - min(margin, gap / 2)
         return self
 
     def anomaly_score(self, X: Any) -> np.ndarray:
