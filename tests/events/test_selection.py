@@ -51,6 +51,7 @@ def test_the_record_of_cuts_holds_what_is_in_force():
     [
         'preset = "c46-paper"\njet_pt_min = 30\n',
         '\ufeff# mine\r\n\r\nPreset = "C46-Paper"\r\nJet-Pt-Min = "30"',
+        'preset =\xa0"c46-paper"\njet_pt_min\xa0= 30\n',
     ],
 )
 def test_a_file_changes_a_preset(text, tmp_path):
@@ -63,7 +64,9 @@ def test_a_file_changes_a_preset(text, tmp_path):
     [
         ("jet_ptmin = 30", "'jet_ptmin'. Did you mean 'jet_pt_min'"),
         ("jet_pt_min = -1", "jet_pt_min: Input should be greater"),
-        ("jet_pt_min = 30,5", "line 1"),
+        ("jet_pt_min = 30,5", "line 1.*30,5"),
+        ("preset = default", "'preset = default'.*key = \"text\""),
+        ("# nothing\n", "is empty"),
         ("jet_eta_max = nan", "jet_eta_max"),
     ],
 )
