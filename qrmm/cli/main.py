@@ -1,5 +1,7 @@
 """The `qrmm` command."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -50,6 +52,9 @@ def _root(
 
 
 def main() -> None:
+    # The collector would otherwise walk the imported libraries many times, and again at exit.
+    gc.set_threshold(200_000, 50, 100)
+    atexit.register(gc.freeze)
     show_log()
     try:
         app(prog_name="qrmm")
