@@ -19,8 +19,6 @@ def read_study_file(path: PathLike, size: str | None = None) -> dict[str, Any]:
     """Its settings, changed by those of `[size.NAME]`. Its paths start from its own folder."""
     path = find_files(path)[0]
     settings = _plain(read_toml(path), path)
-    if not settings:
-        raise InputError(f"{path} has no settings.")
     sizes = settings.pop("size", {})
     if not isinstance(sizes, dict) or not all(isinstance(s, dict) for s in sizes.values()):
         raise InputError(f"{path}: sizes are tables, such as [size.small].")

@@ -247,7 +247,7 @@ def test_masses_name_their_files():
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "has no settings"),
+        ("", "is empty"),
         ("[options]\nmax_epochs = 1", "under a model's name"),
         ('background = "B"\n[signal]\nname = "S"\nfile = "S"', "Did you mean 'files'"),
         ('background = "B"\nsignal = {files = ["a", "b"], mass = [1, 2]}', "need {mass}"),
