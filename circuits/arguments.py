@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from qiskit.quantum_info import SparsePauliOp
 
-from qrmm.circuits.simulator.program import Pauli
+from qrmm.circuits.simulator.cones import Pauli
 from qrmm.core.errors import InputError
 
 

@@ -17,7 +17,7 @@ from qrmm.circuits.arguments import (
 )
 from qrmm.circuits.layers import in_sequence
 from qrmm.circuits.requests import Expectations, Overlaps, Probabilities, Request, once_per_circuit
-from qrmm.circuits.simulator.program import Pauli
+from qrmm.circuits.simulator.cones import Pauli
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,7 +1,6 @@
 """The simulator's interface: torch tensors in and out, with adjoint gradients."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,22 +18,26 @@ from qrmm.circuits.arguments import (
 )
 from qrmm.circuits.simulator import kernels
 from qrmm.circuits.simulator.angles import Inputs
-from qrmm.circuits.simulator.gates import decompose, light_cone
-from qrmm.circuits.simulator.program import Pauli, Program, compile_program
+from qrmm.circuits.simulator.gates import Load, simulated_gates
+from qrmm.circuits.simulator.program import (
+    Program,
+    outcomes_program,
+    paulis_program,
+    states_program,
+)
 from qrmm.circuits.simulator.walk import MAX_QUBITS
 from qrmm.core.errors import InputError
 
 MAX_RESULT_BYTES = 2**33
-_CHUNK_BYTES = 2**24
-_FEW_QUBITS = 6  # up to here, probabilities come from Z strings, and no state leaves the kernel
-_CACHED_READOUTS = 16
+_CACHED_PROGRAMS = 16
 
 
 class Simulator:
     """Runs one parameterised circuit on many events at once, in single precision.
 
     `values` is always (batch, parameters), with columns in `circuit.parameters` order. Results
-    follow Qiskit's qubit order and are differentiable in `values`.
+    follow Qiskit's qubit order and are differentiable in `values`. The circuit may start
+    with qiskit-machine-learning's `raw_feature_vector`, whose amplitudes are then loaded directly.
 
     >>> from qiskit.circuit import Parameter
     >>> circuit = QuantumCircuit(1)
@@ -54,34 +57,27 @@ class Simulator:
             )
         self.n_qubits = circuit.num_qubits
         self._inputs = Inputs(circuit.parameters)
-        self._primitives = list(decompose(circuit, self._inputs))
-        self._readouts: dict[tuple, tuple[Program, Any]] = {}
+        self._gates = simulated_gates(circuit, self._inputs)
+        self._programs: dict[Hashable, tuple[Program, Any]] = {}
 
     def states(self, values: torch.Tensor) -> torch.Tensor:
         """Complex amplitudes: (batch, 2 ** qubits)."""
         values = as_values(values, self._inputs.n_parameters)
         _check_size(len(values), 8 << self.n_qubits)
-        return _Run.apply(self._inputs.extend(values), self._state_program, None)
+        parts = self._run(values, None, lambda: (states_program(self._gates, self.n_qubits), None))
+        return torch.view_as_complex(parts.view(len(values), 1 << self.n_qubits, 2))
 
     def probabilities(
         self, values: torch.Tensor, qubits: Sequence[int] | None = None
     ) -> torch.Tensor:
         """Outcome probabilities of `qubits` (default: all). The first is the lowest bit."""
         values = as_values(values, self._inputs.n_parameters)
-        qubits = check_qubits(range(self.n_qubits) if qubits is None else qubits, self.n_qubits)
-        _check_size(len(values), values.element_size() << len(qubits))
-        if len(qubits) <= _FEW_QUBITS:
-            return self._measure(values, tuple(qubits), _outcome_terms, qubits).clamp(min=0)
-
-        axes = [self.n_qubits - qubit for qubit in reversed(qubits)]
-        others = [axis for axis in range(1, self.n_qubits + 1) if axis not in axes]
-        parts = []
-        for chunk in values.split(max(kernels.LANES * 2, _CHUNK_BYTES >> 3 + self.n_qubits)):
-            states = self.states(chunk)
-            full = (states.real.square() + states.imag.square()).view(-1, *[2] * self.n_qubits)
-            shape = len(chunk), 1 << len(qubits), 1 << len(others)
-            parts.append(full.permute(0, *axes, *others).reshape(shape).sum(2))
-        return torch.cat(parts).to(values.dtype)
+        listed = check_qubits(range(self.n_qubits) if qubits is None else qubits, self.n_qubits)
+        _check_size(len(values), values.element_size() << len(listed))
+        sums = self._run(values, tuple(listed), lambda: (outcomes_program(self._gates, listed), None))
+        if sums.shape[1] > 1 << len(listed):
+            sums = sums.unflatten(1, (-1, 1 << len(listed))).sum(1)
+        return sums.to(values.dtype)
 
     def expectation(
         self, values: torch.Tensor, observables: Sequence[SparsePauliOp] | SparsePauliOp
@@ -91,26 +87,31 @@ class Simulator:
         key = tuple(
             (o.paulis.x.tobytes(), o.paulis.z.tobytes(), o.coeffs.tobytes()) for o in listed
         )
-        return self._measure(as_values(values, self._inputs.n_parameters), key, pauli_sums, listed)
+        values = as_values(values, self._inputs.n_parameters)
+        return self._run(values, key, lambda: self._compile_sums(listed)).to(values.dtype)
 
-    @cached_property
-    def _state_program(self) -> Program:
-        return compile_program(self._primitives, self.n_qubits)[0]
+    def _run(
+        self, values: torch.Tensor, key: Hashable, build: Callable[[], tuple[Program, Any]]
+    ) -> torch.Tensor:
+        compiled = self._programs.get(key)
+        if compiled is None:
+            if len(self._programs) >= _CACHED_PROGRAMS:
+                self._programs.clear()
+            compiled = self._programs[key] = build()
+        columns = self._inputs.extend(values)
+        if columns.requires_grad and torch.is_grad_enabled():
+            results = _Differentiable.apply(columns, compiled)
+        else:
+            results = _forward(columns, *compiled, kernels.NOT_KEPT)[0]
+        if isinstance(self._gates[0], Load) and not np.isfinite(results.numpy(force=True)).all():
+            raise InputError("A row's amplitudes are all zero, so they cannot be normalised.")
+        return results
 
-    def _measure(self, values: torch.Tensor, key: tuple, terms: Any, argument: Any) -> torch.Tensor:
-        readout = self._readouts.get(key)
-        if readout is None:
-            if len(self._readouts) >= _CACHED_READOUTS:
-                self._readouts.clear()
-            readout = self._readouts[key] = self._compile_readout(terms(argument))
-        return _Run.apply(self._inputs.extend(values), *readout).to(values.dtype)
-
-    def _compile_readout(self, sums: list[dict[Pauli, float]]) -> tuple[Program, Any]:
-        """The program, and the matrix that takes its Pauli strings to the sums."""
+    def _compile_sums(self, observables: Sequence[SparsePauliOp]) -> tuple[Program, Any]:
+        """The program, and the matrix that takes its Pauli strings to the observables."""
+        sums = pauli_sums(observables)
         paulis = dict.fromkeys(pauli for terms in sums for pauli in terms)
-        x_mask, z_mask = np.bitwise_or.reduce(list(paulis)).tolist()
-        gates = light_cone(self._primitives, x_mask, z_mask)
-        program, order = compile_program(gates, self.n_qubits, paulis)
+        program, order = paulis_program(self._gates, list(paulis))
         position = {pauli: column for column, pauli in enumerate(order)}
         matrix = scipy.sparse.dok_array((len(sums), len(order)), dtype=np.float32)
         for row, terms in enumerate(sums):
@@ -121,32 +122,43 @@ class Simulator:
         return program, matrix.toarray() if len(sums) * len(order) <= 256 else matrix.tocsr()
 
 
-class _Run(torch.autograd.Function):
+def _forward(
+    columns: torch.Tensor, program: Program, sums: Any, kept: np.ndarray
+) -> tuple[torch.Tensor, np.ndarray]:
+    """The results, and a copy of the columns as the kernels take them."""
+    given = columns.numpy(force=True)
+    require_finite(given)
+    values = given.astype(np.float64, order="C")
+    results = np.empty((len(values), program.n_results), np.float32)
+    kernels.execute(program, kernels.Job(values, results, kept, kernels.NO_GRADIENT))
+    if sums is not None:
+        results = np.ascontiguousarray(results @ sums.T)
+    return _tensor(results, columns), values
+
+
+def _tensor(array: np.ndarray, like: torch.Tensor) -> torch.Tensor:
+    tensor = torch.from_numpy(array)
+    return tensor if like.is_cpu else tensor.to(like.device)
+
+
+class _Differentiable(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, columns: torch.Tensor, program: Program, sums: Any) -> torch.Tensor:
-        given = columns.numpy(force=True)
-        require_finite(given)
-        values = np.array(given, np.float64, order="C")
-        width = 2 * program.size if sums is None else len(program.readout_masks)
-        results = np.empty((len(values), width), np.float32)
-        kept = kernels.NOT_KEPT
-        if context.needs_input_grad[0]:
-            kept = kernels.room_for_states(program, len(values))
-            context.run = program, sums, kept, values, given.dtype
-        kernels.execute(program, kernels.Job(values, results, kept, kernels.NO_GRADIENT))
-        results = results.view(np.complex64) if sums is None else results @ sums.T
-        return torch.from_numpy(np.ascontiguousarray(results)).to(columns.device)
+    def forward(context: Any, columns: torch.Tensor, compiled: tuple[Program, Any]) -> torch.Tensor:
+        kept = kernels.room_for_states(compiled[0], len(columns))
+        results, values = _forward(columns, *compiled, kept)
+        context.run = *compiled, kept, values
+        return results
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(context: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None, None]:
-        program, sums, kept, values, dtype = context.run
+    def backward(context: Any, upstream: torch.Tensor) -> tuple[torch.Tensor, None]:
+        program, sums, kept, values = context.run
         seeds = upstream.numpy(force=True)
         seeds = np.ascontiguousarray(seeds if sums is None else seeds @ sums)
-        gradient = np.zeros(values.shape)
+        gradient = np.zeros(values.shape, np.float32)  # torch converts it to the columns' type
         if gradient.size:
-            kernels.execute(program, kernels.Job(values, seeds.view(np.float32), kept, gradient))
-        return torch.from_numpy(gradient.astype(dtype, copy=False)).to(upstream.device), None, None
+            kernels.execute(program, kernels.Job(values, seeds, kept, gradient))
+        return _tensor(gradient, upstream), None
 
 
 def _check_size(batch: int, row_bytes: int) -> None:
@@ -155,13 +167,3 @@ def _check_size(batch: int, row_bytes: int) -> None:
             f"The result would take {batch * row_bytes / 2**30:.0f} GiB, over the limit of "
             f"{MAX_RESULT_BYTES >> 30}. Pass {MAX_RESULT_BYTES // row_bytes} rows at a time."
         )
-
-
-def _outcome_terms(qubits: Sequence[int]) -> list[dict[Pauli, float]]:
-    """Each outcome's projector, as a sum of Z strings."""
-    outcomes = range(1 << len(qubits))
-    strings = [sum((s >> i & 1) << qubit for i, qubit in enumerate(qubits)) for s in outcomes]
-    return [
-        {Pauli(0, strings[s]): (-1) ** (s & outcome).bit_count() / len(outcomes) for s in outcomes}
-        for outcome in outcomes
-    ]

@@ -1,7 +1,7 @@
 """Any circuit as three primitives: Y rotations, Z-string phases and CNOTs."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from qiskit import QuantumCircuit
@@ -29,7 +29,15 @@ class Cnot(NamedTuple):
     target: int
 
 
+class Load(NamedTuple):
+    """Real amplitudes, to be normalised, for qubits that are still |0⟩."""
+
+    qubits: tuple[int, ...]
+    amplitudes: tuple[Angle, ...]
+
+
 Primitive = Rotation | Phase | Cnot
+Gate = Primitive | Load
 _PI = Angle(math.pi)
 
 
@@ -76,23 +84,24 @@ def decompose(
             )
 
 
-def light_cone(primitives: Sequence[Primitive], x_mask: int, z_mask: int) -> list[Primitive]:
-    """Drop what cannot affect observables that hold X or Y on `x_mask` and Z or Y on `z_mask`."""
-    kept = []
-    for gate in reversed(primitives):
-        if isinstance(gate, Rotation):
-            bit = 1 << gate.qubit
-            matters = (x_mask | z_mask) & bit
-            x_mask, z_mask = x_mask | matters, z_mask | matters
-        elif isinstance(gate, Phase):
-            bits = sum(1 << qubit for qubit in gate.qubits)
-            matters = x_mask & bits
-            z_mask |= bits if matters else 0
-        else:
-            spreads_x, spreads_z = x_mask >> gate.control & 1, z_mask >> gate.target & 1
-            matters = spreads_x | spreads_z
-            x_mask |= spreads_x << gate.target
-            z_mask |= spreads_z << gate.control
-        if matters:
-            kept.append(gate)
-    return kept[::-1]
+def simulated_gates(circuit: QuantumCircuit, inputs: Inputs) -> list[Gate]:
+    """The primitives, after a leading `raw_feature_vector` of qiskit-machine-learning, if any."""
+    if not circuit.data or circuit.data[0].name != "ParameterizedInitialize":
+        return list(decompose(circuit, inputs))
+    first, rest = circuit.data[0], circuit.copy()
+    del rest.data[0]
+    qubits = tuple(circuit.find_bit(qubit).index for qubit in first.qubits)
+    return [Load(qubits, tuple(map(inputs.angle, first.params))), *decompose(rest, inputs)]
+
+
+def qubits_of(gate: Gate) -> tuple[int, ...]:
+    if isinstance(gate, Rotation):
+        return (gate.qubit,)
+    return gate if isinstance(gate, Cnot) else gate.qubits
+
+
+def on_bits(gate: Gate, bit_of: Mapping[int, int]) -> Gate:
+    if isinstance(gate, Rotation):
+        return Rotation(bit_of[gate.qubit], gate.angle)
+    bits = tuple(bit_of[qubit] for qubit in qubits_of(gate))
+    return Cnot(*bits) if isinstance(gate, Cnot) else gate._replace(qubits=bits)

@@ -100,6 +100,15 @@ def small_lanes(typing: Any, values: Any, limit: Any) -> Any:
 
 
 @intrinsic
+def square_root(typing: Any, values: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind, name = ir.FunctionType(_VECTOR, [_VECTOR]), f"llvm.sqrt.v{LANES}f32"
+        return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+
+    return _lanes(_lanes), emit
+
+
+@intrinsic
 def parity(typing: Any, bits: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.and_(builder.ctpop(args[0]), args[0].type(1))

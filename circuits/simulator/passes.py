@@ -20,10 +20,12 @@ from qrmm.circuits.simulator.lanes import (
     registers,
     small_lanes,
     splat,
+    square_root,
 )
 from qrmm.circuits.simulator.walk import (
     DESTINATION_SHIFT,
     FIRST_SHIFT,
+    IDLE_BITS,
     MAX_QUBITS,
     MAX_TABLE_BITS,
     SECOND_SHIFT,
@@ -34,12 +36,17 @@ _POSITION = (1 << MAX_QUBITS) - 1
 _SMALLEST_SCALE = 1e-8  # one more pass from here still fits in float32
 _PARTIAL_SUM = 1024  # terms; longer sums in float32 lose accuracy, so they are taken in parts
 
-# No wrappers: these run only inside the kernels, and compile faster without.
-inner = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, error_model="numpy")
+# These run only inside the kernels. They compile faster without wrappers, and run faster without
+# counting references to arrays.
+INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+inner = numba.njit(**INNER, error_model="numpy")
+
+Pair = tuple[Pointer, Pointer]  # the state and the adjoint
 
 
 class Workspace(NamedTuple):
-    cos: Pointer  # per slot
+    values: Pointer  # per slot
+    cos: Pointer
     sin: Pointer
     derivatives: Pointer
     factors: Pointer  # a walk's two complex tables
@@ -190,7 +197,7 @@ def _build_factor(
 ) -> None:
     """Multiply the slots' phases into a table, which doubles at each new basis string."""
     _store(table, 0, (scale, splat(0)))
-    size = 1
+    size, signed = 1, registers(2)
     for slot in range(start, stop):
         cos, sin, mask = work.cos[slot], work.sin[slot], masks[slot]
         if mask == size:
@@ -200,9 +207,9 @@ def _build_factor(
                 _store(table, i + size, _conjugate_times((cos, sin), entry))
             size *= 2
         else:
+            signed[0], signed[1] = sin, splat(0) - sin
             for i in range(size):
-                signed = sin * splat(1 - 2 * parity(i & mask))
-                _store(table, i, _times((cos, signed), _load(table, i)))
+                _store(table, i, _times((cos, signed[parity(i & mask)]), _load(table, i)))
 
 
 @inner
@@ -258,46 +265,100 @@ def _start_sums(row: Any, sums: Pointer, slots: Pointer) -> int:
     return min(row.amplitudes, max(_PARTIAL_SUM, 32 * min(row.first_size, row.second_size))) - 1
 
 
+def _walk_passes(idle_bits: int) -> tuple[Callable[..., None], Callable[..., None]]:
+    """Phases, then a permutation. A step serves the amplitudes that differ only in idle qubits."""
+    size = 1 << idle_bits
+
+    @inner
+    def place(idle: tuple[int, int], member: int) -> int:
+        return idle[0] * (member & 1) + idle[1] * (member >> 1)
+
+    @inner
+    def forward(state: Pointer, result: Pointer, row: Any, work: Workspace) -> None:
+        steps, indices, idle = row.steps, 0, (row.idle[0], row.idle[1])
+        for counter in range(1, (row.amplitudes >> idle_bits) + 1):
+            position, destination, first, second = _unpack(indices)
+            phase = _times(_load(work.factors, first), _load(work.factors, second))
+            for member in range(size):
+                at = place(idle, member)
+                _store(result, destination + at, _times(phase, _load(state, position + at)))
+            indices ^= steps[np.uint64(trailing_zeros(counter))]
+
+    @inner
+    def backward(vectors: Pair, results: Pair, row: Any, masks: np.ndarray, work: Workspace) -> None:
+        part_mask = _start_sums(row, work.sums, work.derivatives) >> idle_bits
+        steps, indices, idle = row.steps, 0, (row.idle[0], row.idle[1])
+        for counter in range(1, (row.amplitudes >> idle_bits) + 1):
+            position, destination, first, second = _unpack(indices)
+            phase = _times(_load(work.factors, first), _load(work.factors, second))
+            derivative = splat(0)
+            for member in range(size):
+                at = place(idle, member)
+                psi, lam = _load(vectors[0], destination + at), _load(vectors[1], destination + at)
+                derivative = derivative + psi[0] * lam[1] - psi[1] * lam[0]
+                _store(results[0], position + at, _conjugate_times(phase, psi))
+                _store(results[1], position + at, _conjugate_times(phase, lam))
+            work.sums[first] += derivative
+            work.sums[second] += derivative
+            indices ^= steps[np.uint64(trailing_zeros(counter))]
+            if not counter & part_mask:
+                _sums_to_slots(row, masks, work.sums, work.derivatives)
+
+    return forward, backward
+
+
+(_walk_singly, _unwalk_singly), (_walk_shared, _unwalk_shared) = map(_walk_passes, (0, IDLE_BITS))
+
+
 @inner
 def walk(
     state: Pointer, result: Pointer, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace
 ) -> None:
     _build_factors(scale, row, masks, work)
-    steps, indices = row.steps, 0
-    for counter in range(1, row.amplitudes + 1):
-        position, destination, first, second = _unpack(indices)
-        phase = _times(_load(work.factors, first), _load(work.factors, second))
-        _store(result, destination, _times(phase, _load(state, position)))
-        indices ^= steps[np.uint64(trailing_zeros(counter))]
+    if row.idle[0]:
+        _walk_shared(state, result, row, work)
+    else:
+        _walk_singly(state, result, row, work)
 
 
 @inner
 def unwalk(
-    vectors: tuple[Pointer, Pointer],
-    results: tuple[Pointer, Pointer],
-    scale: Lanes,
-    row: Any,
-    masks: np.ndarray,
-    work: Workspace,
+    vectors: Pair, results: Pair, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace
 ) -> None:
     """Undo a walk on the state and the adjoint."""
     _build_factors(scale, row, masks, work)
-    part_mask = _start_sums(row, work.sums, work.derivatives)
-    steps, indices = row.steps, 0
-    for counter in range(1, row.amplitudes + 1):
-        position, destination, first, second = _unpack(indices)
-        psi, lam = _load(vectors[0], destination), _load(vectors[1], destination)
-        phase = _times(_load(work.factors, first), _load(work.factors, second))
-        derivative = _conjugate_times(psi, lam)[1]
-        work.sums[first] += derivative
-        work.sums[second] += derivative
-        _store(results[0], position, _conjugate_times(phase, psi))
-        _store(results[1], position, _conjugate_times(phase, lam))
-        indices ^= steps[np.uint64(trailing_zeros(counter))]
-        if not counter & part_mask:
-            _sums_to_slots(row, masks, work.sums, work.derivatives)
+    if row.idle[0]:
+        _unwalk_shared(vectors, results, row, masks, work)
+    else:
+        _unwalk_singly(vectors, results, row, masks, work)
     for slot in range(row.start, row.stop):
         work.derivatives[slot] *= scale * scale
+
+
+@inner
+def _inverse_norm(row: Any, values: Pointer) -> Lanes:
+    squares = splat(0)
+    for slot in range(row.start, row.stop):
+        squares += values[slot] * values[slot]
+    return splat(1) / square_root(squares)
+
+
+@inner
+def load(state: Pointer, row: Any, masks: np.ndarray, work: Workspace) -> None:
+    factor = _inverse_norm(row, work.values)
+    for slot in range(row.start, row.stop):
+        state[2 * masks[slot]] = work.values[slot] * factor
+
+
+@inner
+def unload(adjoint: Pointer, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace) -> None:
+    """Normalising removes the part of the adjoint that lies along the state."""
+    factor, along = _inverse_norm(row, work.values), splat(0)
+    for slot in range(row.start, row.stop):
+        along += adjoint[2 * masks[slot]] * (work.values[slot] * factor)
+    for slot in range(row.start, row.stop):
+        across = adjoint[2 * masks[slot]] - along * (work.values[slot] * factor)
+        work.derivatives[slot] = across * scale * factor
 
 
 @inner
@@ -334,4 +395,26 @@ def seed_adjoint(
             _store(adjoint, position, (lam[0] - weight * psi[1], lam[1] + weight * psi[0]))
         else:
             _store(adjoint, position, (lam[0] + weight * psi[0], lam[1] + weight * psi[1]))
+        indices ^= steps[np.uint64(trailing_zeros(counter))]
+
+
+@inner
+def read_outcomes(state: Pointer, row: Any, results: Pointer) -> None:
+    """Add each amplitude's probability to the outcome that is its destination."""
+    clear(results, row.outcomes)
+    steps, indices = row.steps, 0
+    for counter in range(1, row.amplitudes + 1):
+        position, outcome, _, _ = _unpack(indices)
+        real, imaginary = _load(state, position)
+        results[outcome] += real * real + imaginary * imaginary
+        indices ^= steps[np.uint64(trailing_zeros(counter))]
+
+
+@inner
+def seed_from_outcomes(state: Pointer, adjoint: Pointer, row: Any, upstream: Pointer) -> None:
+    steps, indices = row.steps, 0
+    for counter in range(1, row.amplitudes + 1):
+        position, outcome, _, _ = _unpack(indices)
+        psi, weight = _load(state, position), splat(2) * upstream[outcome]
+        _store(adjoint, position, (weight * psi[0], weight * psi[1]))
         indices ^= steps[np.uint64(trailing_zeros(counter))]

@@ -13,6 +13,7 @@ from operator import xor
 
 MAX_QUBITS = 20
 MAX_TABLE_BITS = 8
+IDLE_BITS = 2  # if so many qubits sit out a walk, each step serves all their values
 DESTINATION_SHIFT = MAX_QUBITS
 FIRST_SHIFT = 2 * MAX_QUBITS
 SECOND_SHIFT = FIRST_SHIFT + MAX_TABLE_BITS
@@ -49,10 +50,13 @@ def factor_pairs(masks: Iterable[int], width: int) -> list[tuple[Factor, Factor]
     return list(zip_longest(factors[::2], factors[1::2], fillvalue=Factor()))
 
 
-def walk_steps(width: int, first: Factor, second: Factor, outputs: Sequence[int]) -> list[int]:
+def walk_steps(
+    bits: Sequence[int], first: Factor, second: Factor, outputs: Sequence[int]
+) -> list[int]:
     """What to XOR into the packed indices when the counter's lowest set bit is 0, 1, ....
 
-    Bit q of an amplitude's destination is the parity of its position under `outputs[q]`.
+    The walk covers the positions made of `bits`. Bit q of an amplitude's destination is the
+    parity of its position under `outputs[q]`.
     """
 
     def pack(position: int) -> int:
@@ -65,11 +69,11 @@ def walk_steps(width: int, first: Factor, second: Factor, outputs: Sequence[int]
 
     # Neighbours in the walk differ in a low and a high bit. Both table indices then change at
     # each step, and no sum into a table has to wait for the previous one.
-    directions = [1 << bit for bit in range(width)]
-    if width > 1:
+    directions = [1 << bit for bit in bits]
+    if len(bits) > 1:
         directions[0] |= directions[-1]
     steps = list(accumulate(map(pack, directions), xor))
-    return steps + [0] * (MAX_QUBITS + 1 - width)
+    return steps + [0] * (MAX_QUBITS + 1 - len(bits))
 
 
 def _parities(position: int, masks: Sequence[int]) -> int:
