@@ -74,7 +74,9 @@ class Simulator:
         values = as_values(values, self._inputs.n_parameters)
         listed = check_qubits(range(self.n_qubits) if qubits is None else qubits, self.n_qubits)
         _check_size(len(values), values.element_size() << len(listed))
-        sums = self._run(values, tuple(listed), lambda: (outcomes_program(self._gates, listed), None))
+        sums = self._run(
+            values, tuple(listed), lambda: (outcomes_program(self._gates, listed), None)
+        )
         if sums.shape[1] > 1 << len(listed):
             sums = sums.unflatten(1, (-1, 1 << len(listed))).sum(1)
         return sums.to(values.dtype)
@@ -104,7 +106,7 @@ class Simulator:
         else:
             results = _forward(columns, *compiled, kernels.NOT_KEPT)[0]
         if isinstance(self._gates[0], Load) and not np.isfinite(results.numpy(force=True)).all():
-            raise InputError("A row's amplitudes are all zero, so they cannot be normalised.")
+            raise InputError("A row's amplitudes are all zero, or too large to be normalised.")
         return results
 
     def _compile_sums(self, observables: Sequence[SparsePauliOp]) -> tuple[Program, Any]:

@@ -90,6 +90,8 @@ def simulated_gates(circuit: QuantumCircuit, inputs: Inputs) -> list[Gate]:
         return list(decompose(circuit, inputs))
     first, rest = circuit.data[0], circuit.copy()
     del rest.data[0]
+    if any(isinstance(amplitude, complex) for amplitude in first.params):
+        raise InputError("The simulator loads real amplitudes. For others, use prepare_state.")
     qubits = tuple(circuit.find_bit(qubit).index for qubit in first.qubits)
     return [Load(qubits, tuple(map(inputs.angle, first.params))), *decompose(rest, inputs)]
 

@@ -14,7 +14,7 @@ from qrmm.circuits.simulator.passes import INNER, TABLE, Pair, Workspace, inner
 from qrmm.circuits.simulator.program import Program
 
 SCRATCH_BYTES = 2**30  # for all threads together
-KEPT_STATE_BYTES = 2**25  # above this, going back computes the final states again
+KEPT_STATE_BYTES = 2**24  # above this, going back computes the final states again
 _MIN_WORK_PER_THREAD = 15_000  # in the schedule's units of cost
 _SLACK = ALIGNMENT // 4  # floats that let a buffer be aligned
 _SMALLEST_COSINE = np.float32(1e-7)  # keeps the tangents finite
@@ -53,7 +53,9 @@ def execute(program: Program, job: Job) -> None:
     floats = (vectors + 6 * TABLE + 4 * len(program.masks) + program.n_results + 1) * LANES + _SLACK
     torch_threads = torch.get_num_threads()
     work = int(blocks * program.cost * (2 if backward else 1))
-    workers = min(torch_threads, blocks, SCRATCH_BYTES // (4 * floats), work // _MIN_WORK_PER_THREAD)
+    workers = min(
+        torch_threads, blocks, SCRATCH_BYTES // (4 * floats), work // _MIN_WORK_PER_THREAD
+    )
     if workers <= 1:
         _run_blocks(program, job, np.empty(floats, np.float32), 0, blocks)
         return
@@ -219,19 +221,18 @@ def _chain_rule(program: Program, derivatives: np.ndarray, gradient: np.ndarray)
 
 @numba.njit(**INNER, fastmath={"contract"})
 def _cos_and_sin(angles: np.ndarray, values: np.ndarray, cos: np.ndarray, sin: np.ndarray) -> None:
-    """By series at half the angle. This vectorises; libm would take as long as the gates."""
+    """By series within ±π/2. This vectorises; libm would take as long as the gates."""
     for i in range(len(angles)):
-        turns = angles[i] * (0.5 / math.pi)
-        values[i], sin[i] = angles[i], (turns - np.rint(turns)) * math.pi
+        half_turns = angles[i] * (1 / math.pi)
+        whole = np.rint(half_turns)
+        sign = 1 - 2 * abs(whole - 2 * np.rint(whole / 2))
+        values[i], cos[i], sin[i] = angles[i], sign, (half_turns - whole) * math.pi
     for i in range(len(angles)):
-        half = sin[i]
-        square, c, s = half * half, _COS_SERIES[0], _SIN_SERIES[0]
+        sign, rest = cos[i], sin[i]
+        square, c, s = rest * rest, _COS_SERIES[0], _SIN_SERIES[0]
         for k in range(1, len(_COS_SERIES)):
             c, s = c * square + _COS_SERIES[k], s * square + _SIN_SERIES[k]
-        s *= half
-        cosine = (c - s) * (c + s)
-        cos[i] = _SMALLEST_COSINE if abs(cosine) < _SMALLEST_COSINE else cosine
-        sin[i] = (s + s) * c
+        cos[i], sin[i] = sign * max(c, _SMALLEST_COSINE), sign * s * rest
 
 
 @inner

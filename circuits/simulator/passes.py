@@ -285,7 +285,9 @@ def _walk_passes(idle_bits: int) -> tuple[Callable[..., None], Callable[..., Non
             indices ^= steps[np.uint64(trailing_zeros(counter))]
 
     @inner
-    def backward(vectors: Pair, results: Pair, row: Any, masks: np.ndarray, work: Workspace) -> None:
+    def backward(
+        vectors: Pair, results: Pair, row: Any, masks: np.ndarray, work: Workspace
+    ) -> None:
         part_mask = _start_sums(row, work.sums, work.derivatives) >> idle_bits
         steps, indices, idle = row.steps, 0, (row.idle[0], row.idle[1])
         for counter in range(1, (row.amplitudes >> idle_bits) + 1):
@@ -340,7 +342,7 @@ def _inverse_norm(row: Any, values: Pointer) -> Lanes:
     squares = splat(0)
     for slot in range(row.start, row.stop):
         squares += values[slot] * values[slot]
-    return splat(1) / square_root(squares)
+    return square_root(squares) / squares  # NaN if the sum overflows, as well as if it is zero
 
 
 @inner

@@ -31,7 +31,9 @@ class Schedule(NamedTuple):
 def schedule(gates: Sequence[Gate], width: int) -> Schedule:
     """The cheapest of a few ways to cut the circuit into stages."""
     gates = [gate for gate in gates if isinstance(gate, Cnot | Load) or gate.angle]
-    widths = [mask.bit_length() for mask in needs(gates).gates]
+    # A load overwrites the state, so no stage may come before it.
+    loaded = max((max(gate.qubits) + 1 for gate in gates if isinstance(gate, Load)), default=0)
+    widths = [max(mask.bit_length(), loaded) for mask in needs(gates).gates]
     tops = range(width - 1, max(width - 2 - QUBITS_PER_PASS, _NARROWEST_STAGE - 1), -1)
     options = []
     for cuts in [(), *(range(top, _NARROWEST_STAGE - 1, -QUBITS_PER_PASS) for top in tops)]:

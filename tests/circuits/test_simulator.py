@@ -5,14 +5,16 @@ import sys
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from qiskit import QuantumCircuit
 from qiskit.circuit import Gate, Parameter, ParameterVector
 from qiskit.circuit import library as lib
 from qiskit.quantum_info import SparsePauliOp, Statevector, random_statevector, random_unitary
+from qiskit_machine_learning.circuit.library import raw_feature_vector
 
 from qrmm.circuits import Simulator
+from qrmm.circuits.layers import layered_circuit, single_qubit_paulis
 from qrmm.circuits.simulator import kernels
 
 STANDARD = {
@@ -100,6 +102,70 @@ def test_gradients_match_parameter_shift(seed, n_qubits):
     up, down = (exact_expectations(circuit, row + s, observables) for s in (shifts, -shifts))
     expected = (up - down).reshape(-1, 3) / 2 @ upstream[-1].numpy()
     np.testing.assert_allclose(values.grad[-1], expected, atol=1e-4)
+
+
+def shallow_circuit(rng, n_qubits, loaded):
+    """Gates between neighbours on a shuffled line, so that light cones are narrow."""
+    line, circuit = rng.permutation(n_qubits).tolist(), QuantumCircuit(n_qubits)
+    if loaded:
+        circuit.compose(raw_feature_vector(2**loaded), line[-loaded:], inplace=True)
+    fresh = iter(ParameterVector("y", 100 * n_qubits))
+    for _ in range(rng.integers(1, 5)):
+        names = rng.choice(["cz", "cx", "rzz", "cp", "swap"], 2)
+        places = [([q], rng.choice(["ry", "ry", "rx", "u", "h", "rz"])) for q in line]
+        for first in rng.permutation(n_qubits - 1)[rng.integers(3) :]:
+            places.append((rng.permutation(line[first : first + 2]).tolist(), rng.choice(names)))
+        for qubits, name in places:
+            template = STANDARD[name]
+            circuit.append(template.base_class(*(next(fresh) for _ in template.params)), qubits)
+    return circuit
+
+
+@settings(max_examples=80)
+@given(st.integers(0, 10**6), st.integers(6, 12), st.sampled_from([0, 0, 1, 3, 6]))
+def test_light_cones_and_loaded_amplitudes_match_statevector(seed, n_qubits, loaded):
+    rng = np.random.default_rng(seed)
+    circuit = shallow_circuit(rng, n_qubits, loaded)
+    letters = list(rng.choice(["Z", "XYZ"]))
+    terms = [(rng.choice(letters), [q], rng.normal()) for q in range(n_qubits)]
+    observables = [
+        SparsePauliOp.from_sparse_list(terms[: rng.integers(1, 2 * n_qubits)], n_qubits),
+        SparsePauliOp(rng.choice(list("IIIZ")) * n_qubits),
+    ]
+    qubits = rng.permutation(n_qubits)[: rng.integers(1, n_qubits + 1)].tolist()
+    values = random_values(rng, circuit, 17).requires_grad_()
+    simulator, direction = Simulator(circuit), rng.normal(size=circuit.num_parameters)
+    rows = values[-1].detach().numpy() + np.outer([0, 1e-6, -1e-6], direction)
+    states = exact_states(circuit, rows)
+
+    for found, exact in [
+        (
+            simulator.expectation(values, observables),
+            exact_expectations(circuit, rows, observables),
+        ),
+        (simulator.probabilities(values, qubits), [s.probabilities(qubits) for s in states]),
+        (torch.view_as_real(simulator.states(values)), [s.data.view(float) for s in states]),
+    ]:
+        probe = rng.normal(size=len(exact[0]))
+        (gradient,) = torch.autograd.grad(found[-1].ravel().double() @ torch.tensor(probe), values)
+        np.testing.assert_allclose(found[-1].detach().ravel(), exact[0], atol=2e-5)
+        slope = (exact[1] - exact[2]) @ probe / 2e-6
+        assert gradient[-1].numpy() @ direction == pytest.approx(slope, abs=2e-4)
+
+
+def test_local_observables_of_a_shallow_chain_never_need_the_whole_state(monkeypatch):
+    sizes = []
+    monkeypatch.setattr(kernels, "execute", lambda program, job: sizes.append(program.size))
+    circuit = layered_circuit(20, 3)
+    with np.errstate(all="ignore"):
+        Simulator(circuit).expectation(torch.zeros(1, 100), single_qubit_paulis(20))
+    assert sizes == [2**5]
+
+
+@pytest.mark.parametrize("amplitude", [0.0, 1e30])
+def test_amplitudes_that_cannot_be_normalised_are_refused(amplitude):
+    with pytest.raises(ValueError, match="normalised"):
+        Simulator(raw_feature_vector(4)).probabilities(torch.full((1, 4), amplitude))
 
 
 def expressions_circuit():
@@ -224,6 +290,7 @@ def with_operation(apply):
         (with_operation(lambda c: c.measure(0, 0)), "measure"),
         (with_operation(lambda c: c.reset(0)), "reset"),
         (with_operation(lambda c: c.append(Gate("mystery", 1, []), [0])), "mystery"),
+        (raw_feature_vector(2).assign_parameters([1, 1j]), "real amplitudes"),
     ],
 )
 def test_unsupported_circuits_are_refused(circuit, cause):
