@@ -17,11 +17,7 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/lint-imports
 
 benchmark: $(VENV)/.dev $(VENV)/.benchmarks
-	$(VENV)/bin/python benchmarks/simulator.py
-	$(VENV)/bin/python benchmarks/kernel.py
-	$(VENV)/bin/python benchmarks/noise.py
-	$(VENV)/bin/python benchmarks/features.py
-	$(VENV)/bin/python benchmarks/reading.py
+	$(VENV)/bin/python benchmarks/run.py
 
 # Remakes the bundled events, in about ten minutes on two cores.
 sample: $(VENV)/.dev

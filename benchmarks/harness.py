@@ -1,16 +1,21 @@
 """Time contenders in separate processes, so that their thread pools do not compete."""
 
+import os
 import platform
 import resource
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from multiprocessing import get_context
+from pathlib import Path
 from typing import Any
 
 import loky
+import numpy as np
 
 # Prepares the work, untimed, and returns the calls to time by name.
 Contender = Callable[[], Mapping[str, Callable[[], Any]]]
@@ -55,8 +60,14 @@ def _measure(contender: Contender, budget: float) -> Timing:
     calls = contender()
     results = {name: call() for name, call in calls.items()}  # also the warm-up
     seconds = {name: best_time(call, budget) for name, call in calls.items()}
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return Timing(seconds, results, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit)
+    return Timing(seconds, results, _peak_mb())
+
+
+def _peak_mb() -> float:
+    if sys.platform == "darwin":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # On Linux, `ru_maxrss` starts from the parent's.
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) / 2**10
 
 
 def race(
@@ -72,6 +83,23 @@ def race(
             for work, seconds in timing.seconds.items():
                 kept[work] = min(kept[work], seconds)
     return best
+
+
+@contextmanager
+def jax_cache() -> Iterator[None]:
+    """Lets a contender's later processes reuse what its first one compiled."""
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
+        try:
+            yield
+        finally:
+            del os.environ["JAX_COMPILATION_CACHE_DIR"]
+
+
+def agreement(ours: np.ndarray, theirs: np.ndarray, tolerance: float = 1e-4) -> str:
+    """A note on how well the numbers agree. Raises if they do not."""
+    np.testing.assert_allclose(ours, theirs, rtol=0, atol=tolerance)
+    return f"equal within {np.abs(ours - theirs).max():.0e}"
 
 
 def machine() -> str:

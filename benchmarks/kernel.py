@@ -4,11 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from harness import machine, race
+from harness import Row, agreement, race
 from qiskit.circuit.library import zz_feature_map
 
 
-def contender(ours: bool, enforce_psd: bool = False) -> dict[str, Callable[[], np.ndarray]]:
+def contender(ours: bool) -> dict[str, Callable[[], np.ndarray]]:
     if ours:
         from qrmm.circuits import FidelityKernel as Kernel
     else:
@@ -16,18 +16,12 @@ def contender(ours: bool, enforce_psd: bool = False) -> dict[str, Callable[[], n
     X = np.random.default_rng(0).uniform(2.9, 3.4, (2000, 10))
     feature_map = zz_feature_map(10, entanglement="linear")
     # A new kernel each time, so that qrmm's compilation of the circuit is counted.
-    return {"matrix": lambda: Kernel(feature_map=feature_map, enforce_psd=enforce_psd).evaluate(X)}
+    return {"matrix": lambda: Kernel(feature_map=feature_map, enforce_psd=False).evaluate(X)}
 
 
-def main() -> None:
+def rows() -> list[Row]:
     contenders = {"qrmm": partial(contender, True), "peer": partial(contender, False)}
     ours, peer = race(contenders, processes=1).values()
-    np.testing.assert_allclose(ours.results["matrix"], peer.results["matrix"], atol=1e-4)
-    print(machine())
-    for name, timing in (("FidelityKernel", ours), ("FidelityStatevectorKernel", peer)):
-        print(f"{name:28}{timing.seconds['matrix']:8.2f} s{timing.peak_mb:8.0f} MB")
-    print(f"{peer.seconds['matrix'] / ours.seconds['matrix']:.0f} times as fast, same numbers")
-
-
-if __name__ == "__main__":
-    main()
+    note = agreement(ours.results["matrix"], peer.results["matrix"])
+    label = "Fidelity kernel, 2,000 × 2,000"
+    return [Row.of(label, "matrix", ours, "FidelityStatevectorKernel", peer, note)]

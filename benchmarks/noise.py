@@ -1,19 +1,28 @@
 """Device noise on the fast simulator against Aer's density matrix, for the default circuits."""
 
-import time
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
-from harness import best_time, machine
+from harness import Row, agreement, race
 
 import qrmm
 from qrmm.circuits import resolve_backend
 from qrmm.study.dataset import join
 
-AER_EVENTS = 4
+AER_EVENTS = 2
+FAST = {"backend": "fake_kingston", "mitigation": "none"}
+AER = {"backend": "aer_kingston", "mitigation": "none", "shots": None}
 
 
-def main() -> None:
+def contender(settings: dict[str, Any], request: Any) -> dict[str, Callable[[], np.ndarray]]:
+    backend = resolve_backend(**settings)
+    return {"run": lambda: backend.run(request).numpy()}
+
+
+def rows() -> list[Row]:
     background = qrmm.read_features("bundled:ttbar")[:4000]
     table, labels = join([background, qrmm.read_features("bundled:sh500")[:2000]])
     models = {
@@ -22,26 +31,23 @@ def main() -> None:
         "pqk": qrmm.QuantumKernelClassifier(kernel="projected", n_landmarks=32).fit(table, labels),
         "qsvm": qrmm.QuantumKernelClassifier(n_landmarks=2).fit(table, labels),
     }
-    print(f"fake_kingston, no mitigation; {machine()}")
-    print("model  CZ  qrmm ms/circuit  Aer ms/circuit  ratio  largest difference")
+    found, price = [], resolve_backend(**FAST).price
     for name, model in models.items():
-        fast = resolve_backend("fake_kingston", mitigation="none")
-        aer = resolve_backend("aer_kingston", mitigation="none", shots=None)
         many = model.request(table[::25])
         few = replace(many, values=many.values[:: len(many.values) // AER_EVENTS])
+        contenders = {"qrmm": partial(contender, FAST, many), "Aer": partial(contender, AER, few)}
+        ours, aer = race(contenders, processes=1).values()
         # So many shots leave only the approximation's own error.
-        ours = resolve_backend(fast, shots=200_000).run(few)
-        cost = fast.price(many)
-        fast_seconds = best_time(lambda fast=fast, many=many: fast.run(many), 1) / cost.circuits
-        circuits, start = aer.price(few).circuits, time.perf_counter()
-        difference = np.abs((aer.run(few) - ours).numpy()).max()
-        aer_seconds = (time.perf_counter() - start) / circuits
-        print(
-            f"{name:5}{cost.two_qubit_gates:4}{fast_seconds * 1e3:17.2f}{aer_seconds * 1e3:16.0f}"
-            f"{aer_seconds / fast_seconds:7.0f}{difference:20.4f}",
-            flush=True,
+        precise = resolve_backend(**FAST, shots=200_000).run(few).numpy()
+        cost = price(many)
+        found.append(
+            Row(
+                f"One noisy circuit of {name} on fake_kingston, {cost.two_qubit_gates} CZ",
+                "Aer's density matrix",
+                (ours.seconds["run"] / cost.circuits, aer.seconds["run"] / price(few).circuits),
+                (ours.peak_mb, aer.peak_mb),
+                f"qrmm draws {cost.shots:,} shots; with 200,000, "
+                + agreement(precise, aer.results["run"], 0.02),
+            )
         )
-
-
-if __name__ == "__main__":
-    main()
+    return found

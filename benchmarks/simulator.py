@@ -1,118 +1,80 @@
-"""The fast simulator against TensorCircuit-NG with JAX: forward, and forward plus gradient.
+"""The fast simulator against the fastest of TensorCircuit-NG, PennyLane and Qulacs.
 
-The circuit has layers of RY and RZ on each qubit and a CZ chain; the result is the mean Z.
-Every event has its own angles.
+"Gradient" is the forward pass and the way back. Compilation is not timed.
 """
 
-import argparse
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
-import numpy as np
-from harness import machine, race
+from harness import Row, Timing, agreement, jax_cache, race
+from workloads import (
+    Calls,
+    Workload,
+    with_lightning,
+    with_pennylane_jax,
+    with_qrmm,
+    with_qulacs,
+    with_tensorcircuit,
+)
 
-Calls = dict[str, Callable[[], np.ndarray]]
+HEADLINE = Workload()
+WORKLOADS = (
+    HEADLINE,
+    *(Workload(qubits) for qubits in (6, 8, 12, 14)),
+    *(Workload(batch=batch) for batch in (32, 4096)),
+    Workload(entangler="CX ring"),
+    Workload(encoding="ZZ map"),
+    Workload(encoding="amplitude encoding"),
+)
+
+Library = Callable[[Workload], Calls]
+# JAX's times vary from one process to the next, so these run in several.
+CLOSE: dict[str, Library] = {
+    "qrmm": with_qrmm,
+    "TensorCircuit-NG": partial(with_tensorcircuit, "greedy"),
+}
+EVENT_BY_EVENT: dict[str, Library] = {"Qulacs": with_qulacs, "PennyLane Lightning": with_lightning}
+# Several times slower than the first set-up and slow to compile, so only for the headline.
+OTHER_SET_UPS: dict[str, Library] = {
+    "TensorCircuit-NG, plain contractor": partial(with_tensorcircuit, "plain-experimental"),
+    "PennyLane with JAX": with_pennylane_jax,
+}
 
 
-def draw_angles(qubits: int, layers: int, batch: int) -> np.ndarray:
-    return np.random.default_rng(0).uniform(-3, 3, (batch, 2 * qubits * layers)).astype("f4")
+def timings(work: Workload) -> dict[str, Timing]:
+    def run(libraries: dict[str, Library], processes: int, budget: float) -> dict[str, Timing]:
+        return race({name: partial(f, work) for name, f in libraries.items()}, processes, budget)
+
+    if work == HEADLINE:
+        return run(CLOSE, 3, 0.5) | run(EVENT_BY_EVENT | OTHER_SET_UPS, 1, 0.2)
+    return run(CLOSE, 2, 0.3) | run(EVENT_BY_EVENT, 1, 0.1)
 
 
-def build(qubits: int, layers: int, angles: Any, ry: Callable, rz: Callable, cz: Callable) -> None:
-    for layer in range(layers):
-        for qubit in range(qubits):
-            ry(angles[2 * (layer * qubits + qubit)], qubit)
-            rz(angles[2 * (layer * qubits + qubit) + 1], qubit)
-        for qubit in range(qubits - 1):
-            cz(qubit, qubit + 1)
-
-
-def with_qrmm(qubits: int, layers: int, batch: int) -> Calls:
-    import torch
-    from qiskit.circuit import ParameterVector, QuantumCircuit
-    from qiskit.quantum_info import SparsePauliOp
-
-    from qrmm.circuits import Simulator
-
-    circuit = QuantumCircuit(qubits)
-    build(
-        qubits,
-        layers,
-        ParameterVector("a", 2 * qubits * layers),
-        circuit.ry,
-        circuit.rz,
-        circuit.cz,
+def compare(work: Workload, call: str, ours: Timing, peers: dict[str, Timing]) -> Row:
+    seconds, notes = {}, {}
+    for name, peer in peers.items():
+        if call in peer.results:
+            mine, theirs = ours.results[call], peer.results[call]
+            seconds[name] = peer.seconds[call] * work.batch / len(theirs)
+            mine = mine[: len(theirs)]
+            if mine.ndim == 2:
+                mine = work.swap_bit_order(mine)[:, -theirs.shape[1] :]
+            notes[name] = agreement(mine, theirs)
+    fastest, second, *_ = sorted(seconds, key=seconds.__getitem__)
+    return Row(
+        f"{work}, {call}",
+        fastest,
+        (ours.seconds[call], seconds[fastest]),
+        (ours.peak_mb, peers[fastest].peak_mb),
+        f"{notes[fastest]}; next {second}, {seconds[second] / ours.seconds[call]:.0f}",
     )
-    terms = [("Z", [qubit], 1 / qubits) for qubit in range(qubits)]
-    mean_z = [SparsePauliOp.from_sparse_list(terms, qubits)]
-    simulator, values = Simulator(circuit), torch.from_numpy(draw_angles(qubits, layers, batch))
-
-    def gradient() -> np.ndarray:
-        leaf = values.detach().requires_grad_()
-        return torch.autograd.grad(simulator.expectation(leaf, mean_z).sum(), leaf)[0].numpy()
-
-    return {
-        "forward": lambda: simulator.expectation(values, mean_z)[:, 0].numpy(),
-        "gradient": gradient,
-    }
 
 
-def with_tensorcircuit(contractor: str, qubits: int, layers: int, batch: int) -> Calls:
-    import jax
-    import tensorcircuit as tc
-
-    tc.set_backend("jax")
-    tc.set_contractor(contractor, **({"preprocessing": True} if contractor == "greedy" else {}))
-    mean_z = 1 - 2 * np.bitwise_count(np.arange(2**qubits)).astype("f4") / qubits
-
-    def one_event(angles: Any) -> Any:
-        c = tc.Circuit(qubits)
-        build(
-            qubits,
-            layers,
-            angles,
-            lambda a, q: c.ry(q, theta=a),
-            lambda a, q: c.rz(q, theta=a),
-            c.cz,
-        )
-        # One pass over the final state is much faster than an expectation call for each qubit.
-        state = c.state()
-        return (state.real**2 + state.imag**2) @ mean_z
-
-    values = jax.numpy.asarray(draw_angles(qubits, layers, batch))
-    forward, gradient = jax.jit(jax.vmap(one_event)), jax.jit(jax.vmap(jax.grad(one_event)))
-    return {
-        "forward": lambda: np.asarray(forward(values)),
-        "gradient": lambda: np.asarray(gradient(values)),
-    }
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    for option, default in {"qubits": 10, "layers": 5, "batch": 256, "processes": 3}.items():
-        parser.add_argument(f"--{option}", type=int, default=default)
-    options = parser.parse_args()
-    size = options.qubits, options.layers, options.batch
-    contenders = {"qrmm": partial(with_qrmm, *size)}
-    for contractor in ("greedy", "plain-experimental"):
-        contenders[f"TensorCircuit-NG, {contractor}"] = partial(
-            with_tensorcircuit, contractor, *size
-        )
-    timings = race(contenders, options.processes)
-
-    print("{} qubits, {} layers, batch {}; ".format(*size) + machine())
-    print(f"{'µs per event':40}{'forward':>10}{'gradient':>10}{'peak MB':>10}")
-    for name, timing in timings.items():
-        times = "".join(f"{s / options.batch * 1e6:10.2f}" for s in timing.seconds.values())
-        print(f"{name:40}{times}{timing.peak_mb:10.0f}")
-    ours = timings.pop("qrmm")
-    for work, seconds in ours.seconds.items():
-        for peer in timings.values():
-            np.testing.assert_allclose(ours.results[work], peer.results[work], atol=1e-4)
-        fastest = min(peer.seconds[work] for peer in timings.values())
-        print(f"{work}: {fastest / seconds:.1f} times the fastest peer, with the same numbers")
-
-
-if __name__ == "__main__":
-    main()
+def rows() -> list[Row]:
+    found = []
+    with jax_cache():
+        for work in WORKLOADS:
+            peers = timings(work)
+            ours = peers.pop("qrmm")
+            found += [compare(work, call, ours, peers) for call in ours.seconds]
+    return found

@@ -1,11 +1,15 @@
 """The benchmark circuits, written once for every library, and how each library runs them.
 
 A circuit is an encoding, if any, then layers of RY and RZ on each qubit and entangling gates.
-The result is the mean Z. Every event has its own angles, and the gradient is taken in all of them.
+Every event has its own angles, and the gradient is taken in all of them and in the features.
+
+The mean Z is a sum of local terms, so in a shallow chain each depends on only some qubits.
+The parity, Z on all qubits at once, depends on every qubit.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +17,7 @@ import numpy as np
 
 Calls = dict[str, Callable[[], np.ndarray]]
 Gate = tuple[str, tuple[int, ...], Any]  # the name, the qubits, and the angle or None
+Terms = list[tuple[list[int], float]]  # of an observable: the qubits that hold Z, and a weight
 
 LAYERS = 5
 FEW_EVENTS = 8  # for libraries that take one event at a time, so that a batch is just a multiple
@@ -65,6 +70,16 @@ class Workload:
             else:
                 yield from (("cx", pair, None) for pair in pairwise([*qubits, 0]))
 
+    def calls(self, prepare: Callable[[Terms], Calls]) -> Calls:
+        """The forward and gradient calls for each observable."""
+        qubits = list(range(self.qubits))
+        observables = {"mean Z": [([q], 1 / self.qubits) for q in qubits], "parity": [(qubits, 1)]}
+        return {
+            f"{name}: {direction}": call
+            for name, terms in observables.items()
+            for direction, call in prepare(terms).items()
+        }
+
 
 def with_qrmm(work: Workload) -> Calls:
     import torch
@@ -72,43 +87,42 @@ def with_qrmm(work: Workload) -> Calls:
     from qiskit.quantum_info import SparsePauliOp
 
     from qrmm.circuits import Simulator
-    from qrmm.circuits.amplitudes import rotation_tree, tree_angles
-    from qrmm.circuits.layers import in_sequence
 
     values, n = torch.from_numpy(work.values()), work.n_features
     circuit, symbols = QuantumCircuit(work.qubits), ParameterVector("a", values.shape[1])
+    if work.has_amplitudes:
+        from qiskit_machine_learning.circuit.library import raw_feature_vector
+
+        circuit = raw_feature_vector(n).assign_parameters(symbols[:n])
     for name, qubits, angle in work.gates(symbols[:n], symbols[n:]):
         getattr(circuit, name)(*([] if angle is None else [angle]), *qubits)
-    if work.has_amplitudes:
-        circuit = in_sequence(rotation_tree(work.qubits), circuit)
-    terms = [("Z", [qubit], 1 / work.qubits) for qubit in range(work.qubits)]
-    mean_z = [SparsePauliOp.from_sparse_list(terms, work.qubits)]
-    simulator = Simulator(circuit)
+    simulator, ones = Simulator(circuit), torch.ones(work.batch, 1)
 
-    def run(rows: torch.Tensor) -> torch.Tensor:
-        if work.has_amplitudes:
-            rows = torch.cat([tree_angles(rows[:, :n]), rows[:, n:]], dim=1)
-        return simulator.expectation(rows, mean_z)
+    def prepare(terms: Terms) -> Calls:
+        listed = [("Z" * len(qubits), qubits, weight) for qubits, weight in terms]
+        observables = [SparsePauliOp.from_sparse_list(listed, work.qubits)]
 
-    ones = torch.ones(work.batch, 1)
+        def gradient() -> np.ndarray:
+            leaf = values.detach().requires_grad_()
+            results = simulator.expectation(leaf, observables)
+            return torch.autograd.grad(results, leaf, ones)[0].numpy()
 
-    def gradient() -> np.ndarray:
-        leaf = values.detach().requires_grad_()
-        return torch.autograd.grad(run(leaf), leaf, ones)[0].numpy()
+        return {
+            "forward": lambda: simulator.expectation(values, observables).numpy()[:, 0],
+            "gradient": gradient,
+        }
 
-    return {"forward": lambda: run(values).numpy()[:, 0], "gradient": gradient}
+    return work.calls(prepare)
 
 
-def tensorcircuit(contractor: str) -> Any:
+def tensorcircuit_probabilities(
+    contractor: str, n_qubits: int, gates: Iterable[Gate], start: Any = None
+) -> Any:
+    """Qubit 0 is the highest bit. One pass over these beats a call for each expectation."""
     import tensorcircuit as tc
 
     tc.set_backend("jax")
     tc.set_contractor(contractor, **({"preprocessing": True} if contractor == "greedy" else {}))
-    return tc
-
-
-def tensorcircuit_probabilities(tc: Any, n_qubits: int, gates: Any, start: Any = None) -> Any:
-    """Qubit 0 is the highest bit. One pass over these beats a call for each expectation."""
     circuit = tc.Circuit(n_qubits, inputs=start)
     for name, qubits, angle in gates:
         getattr(circuit, name)(*qubits, **({} if angle is None else {"theta": angle}))
@@ -116,9 +130,13 @@ def tensorcircuit_probabilities(tc: Any, n_qubits: int, gates: Any, start: Any =
     return state.real**2 + state.imag**2
 
 
+def z_signs(n_qubits: int) -> np.ndarray:
+    """(outcomes, qubits), with qubit 0 as the highest bit."""
+    return 1 - 2 * (np.arange(2**n_qubits)[:, None] >> np.arange(n_qubits)[::-1] & 1).astype("f4")
+
+
 def with_tensorcircuit(contractor: str, work: Workload) -> Calls:
-    tc = tensorcircuit(contractor)
-    return _jax_calls(work, lambda *event: tensorcircuit_probabilities(tc, work.qubits, *event))
+    return _jax_calls(work, partial(tensorcircuit_probabilities, contractor, work.qubits))
 
 
 def with_pennylane_jax(work: Workload) -> Calls:
@@ -135,19 +153,23 @@ def with_pennylane_jax(work: Workload) -> Calls:
 def _jax_calls(work: Workload, probabilities: Callable[[Iterator[Gate], Any], Any]) -> Calls:
     import jax
 
-    mean_z = 1 - 2 * np.bitwise_count(np.arange(2**work.qubits)).astype("f4") / work.qubits
-
-    def one_event(row: Any) -> Any:
+    @jax.jit  # so that forward and gradient share one trace
+    def one_event(row: Any, diagonal: Any) -> Any:
         features, angles = row[: work.n_features], row[work.n_features :]
         start = features / jax.numpy.linalg.norm(features) if work.has_amplitudes else None
-        return probabilities(work.gates(features, angles), start) @ mean_z
+        return probabilities(work.gates(features, angles), start) @ diagonal
 
-    values = jax.numpy.asarray(work.swap_bit_order(work.values()))
-    forward, gradient = jax.jit(jax.vmap(one_event)), jax.jit(jax.vmap(jax.grad(one_event)))
-    return {
-        "forward": lambda: np.asarray(forward(values)),
-        "gradient": lambda: np.asarray(gradient(values)),
-    }
+    values, signs = jax.numpy.asarray(work.swap_bit_order(work.values())), z_signs(work.qubits)
+    forward, gradient = (jax.jit(jax.vmap(f, (0, None))) for f in (one_event, jax.grad(one_event)))
+
+    def prepare(terms: Terms) -> Calls:
+        diagonal = jax.numpy.asarray(sum(w * signs[:, qubits].prod(1) for qubits, w in terms))
+        return {
+            "forward": lambda: np.asarray(forward(values, diagonal)),
+            "gradient": lambda: np.asarray(gradient(values, diagonal)),
+        }
+
+    return work.calls(prepare)
 
 
 def _queue_in_pennylane(n_qubits: int, gates: Any, start: Any) -> None:
@@ -164,16 +186,22 @@ def with_lightning(work: Workload) -> Calls:
     """The gradient is in the layers' angles alone, which can only save it time."""
     import pennylane as qml
 
-    mean_z = qml.dot([1 / work.qubits] * work.qubits, [qml.Z(q) for q in range(work.qubits)])
     device = qml.device("lightning.qubit", work.qubits, c_dtype=np.complex64)
 
-    @qml.qnode(device, diff_method="adjoint")
-    def run(features: np.ndarray, angles: Any) -> Any:
-        start = features / np.linalg.norm(features) if work.has_amplitudes else None
-        _queue_in_pennylane(work.qubits, work.gates(features, angles), start)
-        return qml.expval(mean_z)
+    def prepare(terms: Terms) -> Calls:
+        words = {qml.pauli.PauliWord(dict.fromkeys(qubits, "Z")): w for qubits, w in terms}
+        observable = qml.pauli.PauliSentence(words).operation()
 
-    return _event_by_event(work, run, qml.grad(run, argnums=1))
+        @qml.qnode(device, diff_method="adjoint")
+        def run(features: np.ndarray, angles: Any) -> Any:
+            start = features / np.linalg.norm(features) if work.has_amplitudes else None
+            _queue_in_pennylane(work.qubits, work.gates(features, angles), start)
+            return qml.expval(observable)
+
+        rows = work.swap_bit_order(work.values()[:FEW_EVENTS])
+        return _event_by_event(work, rows, run, qml.grad(run, argnums=1))
+
+    return work.calls(prepare)
 
 
 def with_qulacs(work: Workload) -> Calls:
@@ -186,12 +214,9 @@ def with_qulacs(work: Workload) -> Calls:
     turning["rzz"] = lambda a, b, angle: circuit.add_parametric_multi_Pauli_rotation_gate(
         [a, b], [3, 3], angle
     )
-    row, n = work.values()[0], work.n_features
-    for name, qubits, angle in work.gates(row[:n], row[n:]):
+    rows, n = work.values()[:FEW_EVENTS], work.n_features
+    for name, qubits, angle in work.gates(rows[0, :n], rows[0, n:]):
         fixed[name](*qubits) if angle is None else turning[name](*qubits, 0)
-    mean_z = qulacs.Observable(work.qubits)
-    for qubit in range(work.qubits):
-        mean_z.add_operator(1 / work.qubits, f"Z {qubit}")
 
     def bind(features: np.ndarray, angles: np.ndarray) -> None:
         if work.encoding == "ZZ map":
@@ -199,28 +224,37 @@ def with_qulacs(work: Workload) -> Calls:
         for index, angle in enumerate((-angles).tolist()):  # Qulacs turns the other way
             circuit.set_parameter(index, angle)
 
-    def forward(features: np.ndarray, angles: np.ndarray) -> float:
-        bind(features, angles)
+    def prepare(terms: Terms) -> Calls:
+        observable = qulacs.Observable(work.qubits)
+        for qubits, weight in terms:
+            observable.add_operator(weight, " ".join(f"Z {qubit}" for qubit in qubits))
+
+        def forward(features: np.ndarray, angles: np.ndarray) -> float:
+            bind(features, angles)
+            if work.has_amplitudes:
+                state.load(features / np.linalg.norm(features))
+            else:
+                state.set_zero_state()
+            circuit.update_quantum_state(state)
+            return observable.get_expectation_value(state)
+
+        def gradient(features: np.ndarray, angles: np.ndarray) -> np.ndarray:
+            bind(features, angles)
+            return -np.array(circuit.backprop(observable))[-len(angles) :]
+
+        calls = _event_by_event(work, rows, forward, gradient)
         if work.has_amplitudes:
-            state.load(features / np.linalg.norm(features))
-        else:
-            state.set_zero_state()
-        circuit.update_quantum_state(state)
-        return mean_z.get_expectation_value(state)
+            del calls["gradient"]  # `backprop` always starts from |0...0⟩
+        return calls
 
-    def gradient(features: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        bind(features, angles)
-        return -np.array(circuit.backprop(mean_z))[-len(angles) :]
-
-    calls = _event_by_event(work, forward, gradient)
-    if work.has_amplitudes:
-        del calls["gradient"]  # `backprop` always starts from |0...0⟩
-    return calls
+    return work.calls(prepare)
 
 
-def _event_by_event(work: Workload, forward: Callable, gradient: Callable) -> Calls:
-    rows, n = work.values()[:FEW_EVENTS].astype(float), work.n_features
+def _event_by_event(
+    work: Workload, rows: np.ndarray, forward: Callable, gradient: Callable
+) -> Calls:
+    events = [np.split(row, [work.n_features]) for row in rows.astype(float)]
     return {
-        "forward": lambda: np.array([forward(row[:n], row[n:]) for row in rows]),
-        "gradient": lambda: np.array([gradient(row[:n], row[n:]) for row in rows]),
+        "forward": lambda: np.array([forward(*event) for event in events]),
+        "gradient": lambda: np.array([gradient(*event) for event in events]),
     }
