@@ -23,25 +23,10 @@ from qrmm.circuits.free_angles import AngleMap, free_angles
 from qrmm.circuits.requests import once_per_circuit
 
 _DENSITY_MATRIX_QUBITS = 12
-_BASIS = [
-    "id",
-    "x",
-    "y",
-    "z",
-    "h",
-    "s",
-    "sdg",
-    "sx",
-    "p",
-    "u",
-    "rx",
-    "ry",
-    "rz",
-    "cx",
-    "cz",
-    "cp",
-    "rzz",
-]
+# Binding at run time saves Aer a copy of the circuit for each event.
+_NOISELESS: dict[str, Any] = {"method": "statevector", "runtime_parameter_bind_enable": True}
+# No "cp": Aer leaves the angles of controlled gates unbound.
+_BASIS = ["id", "x", "y", "z", "h", "s", "sdg", "sx", "p", "u", "rx", "ry", "rz", "cx", "cz", "rzz"]
 
 
 class AerBackend(MeasuringBackend):
@@ -110,7 +95,7 @@ def _execute(
 ) -> np.ndarray:
     angles = to_angles(torch.from_numpy(values)).numpy()
     binds = [dict(zip(circuit.parameters, angles.T.tolist(), strict=True))] if angles.size else None
-    simulator = AerSimulator(**{"method": "statevector", "max_parallel_experiments": 0, **options})
+    simulator = AerSimulator(max_parallel_experiments=0, **(options or _NOISELESS))
     result = simulator.run(circuit, shots=1, parameter_binds=binds).result()
     rows = range(len(values)) if binds else [0] * len(values)
     return np.array([np.asarray(result.data(row)[wanted]) for row in rows])

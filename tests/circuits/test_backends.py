@@ -5,8 +5,8 @@ import pennylane as qml
 import pytest
 import torch
 from qiskit import QuantumCircuit
-from qiskit.circuit import ParameterVector
-from qiskit.circuit.library import efficient_su2, zz_feature_map
+from qiskit.circuit import Gate, ParameterVector
+from qiskit.circuit.library import efficient_su2, get_standard_gate_name_mapping, zz_feature_map
 from qiskit.quantum_info import SparsePauliOp, Statevector, pauli_basis, state_fidelity
 from qiskit_aer.noise import pauli_error
 from qiskit_aer.primitives import SamplerV2
@@ -84,6 +84,20 @@ def test_every_request_matches_statevector(backend_and_tolerance):
         backend.run(Expectations(CIRCUIT, VALUES[:, :2], OBSERVABLES))
     with pytest.raises(ValueError, match=r"qubits, but the circuit (has|needs) 21"):
         backend.price(Probabilities(QuantumCircuit(21), torch.zeros(1, 0), [0]))
+
+
+@pytest.mark.parametrize("n_qubits", [4, 15])  # Aer fuses gates only in wide circuits
+def test_aer_binds_every_standard_gate(n_qubits):
+    rng, circuit = np.random.default_rng(0), QuantumCircuit(n_qubits)
+    fresh = iter(ParameterVector("t", 100))
+    for template in get_standard_gate_name_mapping().values():
+        if isinstance(template, Gate):
+            gate = template.base_class(*(next(fresh) for _ in template.params))
+            circuit.append(gate, rng.permutation(n_qubits)[: gate.num_qubits].tolist())
+    values = torch.tensor(rng.normal(0.5, 0.2, (3, circuit.num_parameters)))
+    for request in Probabilities(circuit, values, [3, 0, 2]), Overlaps(circuit, values):
+        aer, exact = (resolve_backend(name).run(request) for name in ("aer", "simulator"))
+        np.testing.assert_allclose(aer, exact, atol=2e-5)
 
 
 def gradient(backend, copies=1):
