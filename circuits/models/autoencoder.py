@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+import scipy.linalg
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from qiskit.quantum_info import SparsePauliOp
@@ -130,6 +131,8 @@ def _loss_floor(states: torch.Tensor, weights: np.ndarray, dimension: int) -> fl
     """One minus the `dimension` largest eigenvalues of the mean density matrix."""
     states *= torch.tensor(weights / weights.sum()).sqrt().float()[:, None]
     # The Gram matrix has the same non-zero eigenvalues, so take the smaller of the two.
-    matrix = states.mH @ states if len(states) > states.shape[1] else states @ states.mH
-    eigenvalues = torch.linalg.eigvalsh(matrix.to(torch.complex128))
-    return max(0.0, 1 - float(eigenvalues[-dimension:].sum()))
+    gram = len(states) < states.shape[1]
+    upper = scipy.linalg.blas.cherk(1, states.numpy().T, trans=2 if gram else 0)
+    largest = max(0, len(upper) - dimension), len(upper) - 1
+    eigenvalues = scipy.linalg.eigvalsh(upper, lower=False, subset_by_index=largest)
+    return max(0.0, 1 - float(eigenvalues.sum()))

@@ -7,6 +7,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
+from torch.optim.adamw import adamw
 
 from qrmm.core.errors import InputError
 from qrmm.learning.data import Rows
@@ -31,6 +32,33 @@ class Network(nn.Module):
 
     def losses(self, X: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return cross_entropies(self(X), y)
+
+
+class _AdamW:
+    """On one flat vector. `torch.optim.AdamW` takes a second to import, and more for each step."""
+
+    def __init__(self, weights: torch.Tensor, learning_rate: float, weight_decay: float) -> None:
+        self.weights, self.learning_rate, self.weight_decay = weights, learning_rate, weight_decay
+        self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
+        self.steps = weights.new_zeros((), dtype=torch.float32)
+
+    def step(self, gradient: torch.Tensor) -> None:
+        adamw(
+            [self.weights],
+            [gradient],
+            [self.mean],
+            [self.square],
+            [],
+            [self.steps],
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=self.learning_rate,
+            weight_decay=self.weight_decay,
+            eps=1e-8,
+            maximize=False,
+        )
 
 
 @estimator
@@ -95,13 +123,11 @@ class TorchModel(Model):
         self, network: Network, train: Rows, validation: Rows, rng: np.random.Generator
     ) -> np.ndarray:
         """Train in place. Returns the validation loss at the start and after each epoch."""
-        parameters = list(network.parameters())
+        parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         current = parameters_to_vector(parameters).detach()
         vector_to_parameters(current, parameters)  # they are now views of `current`
         average, best = current.clone(), current.clone()
-        optimiser = torch.optim.AdamW(
-            parameters, self.learning_rate, weight_decay=self.weight_decay, fused=True
-        )
+        optimiser = _AdamW(current, self.learning_rate, self.weight_decay)
         X, y = (torch.from_numpy(array).to(current.device) for array in (train.X, train.y))
         batch_size = min(self.batch_size, len(train))
         steps = max(_MIN_STEPS_PER_EPOCH, min(len(train), _MAX_ROWS_PER_EPOCH) // batch_size)
@@ -114,10 +140,9 @@ class TorchModel(Model):
                 network.train()
                 order = torch.from_numpy(train.draw(steps * batch_size, rng)).to(current.device)
                 for batch in order.split(batch_size):
-                    network.losses(X.index_select(0, batch), y[batch]).mean().backward()
-                    optimiser.step()
-                    for parameter in parameters:
-                        parameter.grad = None
+                    loss = network.losses(X.index_select(0, batch), y[batch]).mean()
+                    slopes = torch.autograd.grad(loss, parameters, materialize_grads=True)
+                    optimiser.step(torch.cat([slope.reshape(-1) for slope in slopes]))
                     average.lerp_(current, 1 / (1 + epoch * steps * _AVERAGED_SHARE))
                     bar.update()
 
