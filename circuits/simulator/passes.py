@@ -40,7 +40,9 @@ _PARTIAL_SUM = 1024  # terms; longer sums in float32 lose accuracy, so they are 
 # counting references to arrays.
 INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 inner = numba.njit(**INNER, error_model="numpy")
+_inlined = numba.njit(**INNER, error_model="numpy", forceinline=True)
 
+Strides = tuple[int, int, int]  # of the qubits in one pass
 Pair = tuple[Pointer, Pointer]  # the state and the adjoint
 
 
@@ -59,8 +61,13 @@ def rescale(source: Pointer, target: Pointer, count: int, scale: Lanes) -> None:
         target[i] = source[i] * scale
 
 
-def _rotation_pass(count: int, backward: bool) -> Callable[..., Lanes]:
-    """Y rotations on `count` qubits. The loops have constant bounds, so they unroll.
+@_inlined
+def _place(strides: Strides, member: int) -> int:
+    return strides[0] * (member & 1) + strides[1] * (member >> 1 & 1) + strides[2] * (member >> 2)
+
+
+def _rotation_passes(count: int) -> tuple[Callable[..., Lanes], Callable[..., Lanes]]:
+    """Y rotations on `count` qubits, forward and back. Loops with constant bounds unroll.
 
     (a, b) → (a - tan × b, b + tan × a) is one fused operation for each number and qubit. The
     cosines are left out: the true vectors are `scale` times the stored ones, and the pass returns
@@ -68,68 +75,82 @@ def _rotation_pass(count: int, backward: bool) -> Callable[..., Lanes]:
     """
     size = 1 << count
 
+    @_inlined
+    def turn(vector: Pointer, strides: Strides, tan: Pointer) -> None:
+        held = registers(size)
+        for member in range(size):
+            held[member] = vector[_place(strides, member)]
+        for q in range(count):
+            for pair in range(size // 2):
+                low = pair + (pair >> q << q)
+                a, b = held[low], held[low + (1 << q)]
+                held[low], held[low + (1 << q)] = a - tan[q] * b, b + tan[q] * a
+        for member in range(size):
+            vector[_place(strides, member)] = held[member]
+
+    @_inlined
+    def prepare(
+        row: Any, masks: np.ndarray, work: Workspace, sign: Lanes, tan: Pointer
+    ) -> tuple[Strides, Lanes]:
+        """Fills in the tangents, and returns the qubits' strides and the product of the cosines."""
+        cosines, last = splat(1), row.stop - 1
+        for q in range(count):
+            tan[q] = sign * work.sin[row.start + q] / work.cos[row.start + q]
+            cosines *= work.cos[row.start + q]
+        strides = 2 * masks[row.start], 2 * masks[min(row.start + 1, last)], 2 * masks[last]
+        return strides, cosines
+
     @inner
-    def rotate(
+    def forward(
         state: Pointer, adjoint: Pointer, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace
     ) -> Lanes:
-        last = row.stop - 1
-        strides = (2 * masks[row.start], 2 * masks[min(row.start + 1, last)], 2 * masks[last])
-        held, tan, derivative = registers(size), registers(count), registers(count)
-        totals = advance(work.derivatives, row.start)
+        tan = registers(count)
+        strides, cosines = prepare(row, masks, work, splat(1), tan)
+        rotated_bits, base = _place(strides, size - 1), 0
+        for _ in range(2 * row.amplitudes // size):
+            turn(advance(state, base), strides, tan)
+            base = (base | rotated_bits) + 1 & ~rotated_bits
+        return scale * cosines
 
-        def place(member: int) -> int:
-            offset = 0
-            for q in range(count):
-                offset += strides[q] * (member >> q & 1)
-            return offset
-
-        def turn(vector: Pointer) -> None:
-            for q in range(count):
-                for pair in range(size // 2):
-                    low = pair + (pair >> q << q)
-                    a, b = held[low], held[low + (1 << q)]
-                    held[low], held[low + (1 << q)] = a - tan[q] * b, b + tan[q] * a
-            for member in range(size):
-                vector[place(member)] = held[member]
-
-        cosines = splat(1)
-        for q in range(count):
-            cos, sin = work.cos[row.start + q], work.sin[row.start + q]
-            tan[q] = (splat(0) - sin if backward else sin) / cos
-            cosines *= cos
-            totals[q] = splat(0)
-
-        rotated_bits, base, numbers = place(size - 1), 0, 2 * row.amplitudes
+    @inner
+    def backward(
+        state: Pointer, adjoint: Pointer, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace
+    ) -> Lanes:
+        tan, derivative, totals = (
+            registers(count),
+            registers(count),
+            advance(work.derivatives, row.start),
+        )
+        strides, cosines = prepare(row, masks, work, splat(-1), tan)
+        rotated_bits, base, numbers = _place(strides, size - 1), 0, 2 * row.amplitudes
+        clear(totals, count)
         for _ in range(0, numbers, _PARTIAL_SUM):
             for q in range(count):
                 derivative[q] = splat(0)
             for _ in range(min(numbers, _PARTIAL_SUM) // size):
                 psi, lam = advance(state, base), advance(adjoint, base)
                 for member in range(size):
-                    held[member] = psi[place(member)]
-                if backward:
-                    for member in range(size):
-                        value = lam[place(member)]
-                        for q in range(count):
-                            if member >> q & 1:
-                                derivative[q] += value * held[member ^ 1 << q]
-                            else:
-                                derivative[q] -= value * held[member ^ 1 << q]
-                turn(psi)
-                if backward:
-                    for member in range(size):
-                        held[member] = lam[place(member)]
-                    turn(lam)
+                    for q in range(count):
+                        term = lam[_place(strides, member)] * psi[_place(strides, member ^ 1 << q)]
+                        if member >> q & 1:
+                            derivative[q] += term
+                        else:
+                            derivative[q] -= term
+                turn(psi, strides, tan)
+                turn(lam, strides, tan)
                 base = (base | rotated_bits) + 1 & ~rotated_bits
             for q in range(count):
                 totals[q] += derivative[q] * scale * scale
         return scale * cosines
 
-    return rotate
+    return forward, backward
+
+
+_ROTATION_PASSES = [_rotation_passes(count) for count in (1, 2, 3)]
 
 
 def _rotations(backward: bool) -> Callable[..., Lanes]:
-    one, two, three = (_rotation_pass(count, backward) for count in (1, 2, 3))
+    one, two, three = (pair[backward] for pair in _ROTATION_PASSES)
 
     @inner
     def rotate(
