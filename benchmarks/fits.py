@@ -102,7 +102,7 @@ def jax_model(recipe: Recipe) -> Callable[..., Any]:
     def measure(own: Any, shared: Any) -> Any:
         angles = [*own, *shared]
         gates = ((name, q, term and term[1] * angles[term[0]]) for name, q, term in recipe.gates)
-        return tensorcircuit_probabilities("greedy", n_qubits, gates) @ fixed["effect"]
+        return tensorcircuit_probabilities(n_qubits, gates) @ fixed["effect"]
 
     circuit = jax.jit(jax.vmap(measure, (0, None)))
 

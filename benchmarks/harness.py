@@ -6,7 +6,7 @@ import resource
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -85,12 +85,19 @@ def race(
     return best
 
 
+def _warm_up(contender: Contender) -> None:
+    for call in contender().values():
+        call()
+
+
 @contextmanager
-def jax_cache() -> Iterator[None]:
-    """Lets a contender's later processes reuse what its first one compiled."""
+def compiled_ahead(contenders: Iterable[Contender]) -> Iterator[None]:
+    """Compile JAX contenders side by side, so that races only have to load the result."""
     with tempfile.TemporaryDirectory() as folder:
         os.environ["JAX_COMPILATION_CACHE_DIR"] = folder
         try:
+            with ProcessPoolExecutor(min(loky.cpu_count(), 4), get_context("spawn")) as pool:
+                list(pool.map(_warm_up, contenders))
             yield
         finally:
             del os.environ["JAX_COMPILATION_CACHE_DIR"]

@@ -3,12 +3,11 @@
 "Gradient" is the forward pass and the way back. Compilation is not timed.
 """
 
-from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
-from harness import Row, Timing, agreement, jax_cache, race
+from harness import Contender, Row, Timing, agreement, compiled_ahead, race
 from workloads import (
-    Calls,
     Workload,
     with_lightning,
     with_pennylane_jax,
@@ -27,27 +26,25 @@ WORKLOADS = (
     Workload(encoding="amplitude encoding"),
 )
 
-Library = Callable[[Workload], Calls]
-# JAX's times vary from one process to the next, so these run in several.
-CLOSE: dict[str, Library] = {
-    "qrmm": with_qrmm,
-    "TensorCircuit-NG": partial(with_tensorcircuit, "greedy"),
-}
-EVENT_BY_EVENT: dict[str, Library] = {"Qulacs": with_qulacs, "PennyLane Lightning": with_lightning}
-# Several times slower than the first set-up and slow to compile, so only for the headline.
-OTHER_SET_UPS: dict[str, Library] = {
-    "TensorCircuit-NG, plain contractor": partial(with_tensorcircuit, "plain-experimental"),
-    "PennyLane with JAX": with_pennylane_jax,
-}
+
+def jax_peers(work: Workload) -> dict[str, Contender]:
+    peers = {"TensorCircuit-NG": partial(with_tensorcircuit, work)}
+    if work.batch > HEADLINE.batch:
+        in_parts = replace(work, batch=HEADLINE.batch)
+        peers["TensorCircuit-NG, 256 at a time"] = partial(with_tensorcircuit, in_parts)
+    return peers
 
 
 def timings(work: Workload) -> dict[str, Timing]:
-    def run(libraries: dict[str, Library], processes: int, budget: float) -> dict[str, Timing]:
-        return race({name: partial(f, work) for name, f in libraries.items()}, processes, budget)
-
+    """JAX's times vary from one process to the next, so it gets the best of several."""
+    close = {"qrmm": partial(with_qrmm, work), **jax_peers(work)}
+    others = {"Qulacs": partial(with_qulacs, work)}
+    # PennyLane is several times slower than either, so it runs only where it comes closest.
+    if work.qubits == 14 or work == HEADLINE:
+        others["PennyLane Lightning"] = partial(with_lightning, work)
     if work == HEADLINE:
-        return run(CLOSE, 3, 0.5) | run(EVENT_BY_EVENT | OTHER_SET_UPS, 1, 0.2)
-    return run(CLOSE, 2, 0.3) | run(EVENT_BY_EVENT, 1, 0.1)
+        others["PennyLane with JAX"] = partial(with_pennylane_jax, work)
+    return race(close, 3 if work == HEADLINE else 2, 0.3) | race(others, 1, 0.2)
 
 
 def compare(work: Workload, call: str, ours: Timing, peers: dict[str, Timing]) -> Row:
@@ -72,7 +69,8 @@ def compare(work: Workload, call: str, ours: Timing, peers: dict[str, Timing]) -
 
 def rows() -> list[Row]:
     found = []
-    with jax_cache():
+    slow_to_compile = [partial(with_tensorcircuit, work) for work in WORKLOADS]
+    with compiled_ahead([partial(with_pennylane_jax, HEADLINE), *slow_to_compile]):
         for work in WORKLOADS:
             peers = timings(work)
             ours = peers.pop("qrmm")
