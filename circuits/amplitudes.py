@@ -1,10 +1,16 @@
-"""Amplitude encoding as a tree of RY rotations, so one circuit serves every event."""
+"""Amplitude encoding as a tree of RY rotations, so one circuit serves every event.
 
+The fast simulator needs no tree: it loads the amplitudes themselves.
+"""
+
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import torch
 from qiskit.circuit import ParameterVector, QuantumCircuit
+
+from qrmm.circuits.requests import Overlaps, Request, once_per_circuit
 
 
 @cache
@@ -34,6 +40,31 @@ def tree_angles(amplitudes: torch.Tensor) -> torch.Tensor:
         levels.append(torch.atan2(one, zero) @ _gray_transform(zero.shape[1]).to(zero))
         amplitudes = torch.hypot(zero, one)
     return torch.cat(levels[::-1], dim=1)
+
+
+@once_per_circuit
+def with_load(circuit: QuantumCircuit) -> QuantumCircuit:
+    """A circuit that starts with `rotation_tree`, changed to take 2^n amplitudes in its place."""
+    from qiskit_machine_learning.circuit.library import raw_feature_vector
+
+    loading = raw_feature_vector(2**circuit.num_qubits)  # its "x" sorts before "θ"
+    for instruction in circuit.data[len(rotation_tree(circuit.num_qubits).data) :]:
+        loading.append(instruction)
+    return loading
+
+
+def in_gates(request: Request, circuit: QuantumCircuit) -> Request:
+    """A request for `circuit`, from one for that or for `with_load(circuit)`."""
+    if request.circuit is circuit:
+        return request
+
+    def angles(values: torch.Tensor) -> torch.Tensor:
+        amplitudes, rest = values.tensor_split([2**circuit.num_qubits], dim=1)
+        return torch.cat([tree_angles(amplitudes), rest], dim=1)
+
+    if isinstance(request, Overlaps) and request.others is not None:
+        request = replace(request, others=angles(request.others))
+    return replace(request, circuit=circuit, values=angles(request.values))
 
 
 def _gray_codes(bits: int) -> np.ndarray:

@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from qiskit import QuantumCircuit
 
-from qrmm.circuits.amplitudes import rotation_tree, tree_angles
+from qrmm.circuits.amplitudes import rotation_tree
 from qrmm.circuits.layers import layered_circuit, slots
 from qrmm.circuits.simulator.api import Simulator
 from qrmm.core.errors import InputError
@@ -90,10 +90,6 @@ def with_reference(X: torch.Tensor) -> torch.Tensor:
     return torch.cat([X.new_ones(len(X), 1), X, X.new_zeros(len(X), padding)], dim=1)
 
 
-def amplitude_angles(X: torch.Tensor) -> torch.Tensor:
-    return tree_angles(with_reference(X))
-
-
 def fixed_offsets(encoding: Encoding, *, own_map: bool) -> np.ndarray:
     """The angles of an average event.
 
@@ -123,12 +119,13 @@ def evened_wiring(encoding: Encoding, offsets: np.ndarray) -> np.ndarray:
     return directions * gains @ directions.T @ encoding.wiring
 
 
-def fixed_angles(
+def fixed_values(
     X: torch.Tensor, scale: float, wiring: np.ndarray | None, offsets: np.ndarray
 ) -> torch.Tensor:
-    """The circuit's values where nothing in the encoding is trained."""
+    """The circuit's values where nothing in the encoding is trained: amplitudes, or angles."""
     if wiring is None:
-        return amplitude_angles(X * scale)
+        amplitudes = with_reference(X * scale)
+        return amplitudes / amplitudes.abs().amax(dim=1, keepdim=True)  # squares must not overflow
     return torch.addmm(X.new_tensor(offsets), bounded(X), X.new_tensor(wiring), alpha=scale)
 
 

@@ -11,9 +11,8 @@ from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from qiskit.quantum_info import SparsePauliOp
 from torch import nn
 
-from qrmm.circuits.backends.config import resolve_backend
 from qrmm.circuits.backends.exact import simulator_for
-from qrmm.circuits.encodings import fixed_angles
+from qrmm.circuits.encodings import fixed_values
 from qrmm.circuits.layers import in_sequence, layered_circuit
 from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
 from qrmm.circuits.requests import Probabilities, Request
@@ -30,7 +29,7 @@ class _Compressor(CircuitNetwork):
     """Returns the probability that some trash qubit is not |0⟩."""
 
     def __init__(self, model: "QuantumAutoencoder") -> None:
-        super().__init__(model.circuit_, resolve_backend(model.backend))
+        super().__init__(model)
         self.encode, self.trash = model._encode, list(model.trash_qubits_)
         self.angles = nn.Parameter(torch.tensor(model.initial_angles_, dtype=torch.float32))
 
@@ -69,7 +68,7 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
     patience: PositiveInt = 4
 
     def _encode(self, X: torch.Tensor) -> torch.Tensor:
-        return fixed_angles(X, self.input_scale_, self.wiring_, self.offsets_)
+        return fixed_values(X, self.input_scale_, self.wiring_, self.offsets_)
 
     def _build(self, train: Rows, rng: np.random.Generator) -> None:
         encoder = self._fix_encoding(train.X.shape[1])
@@ -78,10 +77,10 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
         n_latent = min(self.n_latent, n_qubits - 1)
         latent = ((np.arange(n_latent) + 0.5) * n_qubits / max(n_latent, 1)).astype(int)
         self.trash_qubits_ = tuple(q for q in range(n_qubits) if q not in latent)
-        simulator = simulator_for(encoder)
+        simulator = simulator_for(self._loading(encoder))
 
         def overlaps(X: torch.Tensor, _: None, scale: float) -> torch.Tensor:
-            states = simulator.states(fixed_angles(X, scale, self.wiring_, self.offsets_))
+            states = simulator.states(fixed_values(X, scale, self.wiring_, self.offsets_))
             return (states @ states.mH).abs().square()
 
         some = torch.from_numpy(train.at_most(64, rng).X)
@@ -110,7 +109,8 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
         )
         exact = copy.copy(self).set_params(backend="simulator")
         self.loss_ = float(np.average(exact._in_chunks(rows.X), weights=rows.weights))
-        simulator = simulator_for(self._encoding(self.n_layers, rows.X.shape[1]).circuit)
+        encoder = self._encoding(self.n_layers, rows.X.shape[1]).circuit
+        simulator = simulator_for(self._loading(encoder))
         states = simulator.states(self._encode(torch.from_numpy(rows.X)))
         self.loss_floor_ = _loss_floor(states, rows.weights, size >> len(self.trash_qubits_))
 

@@ -1,6 +1,7 @@
 """What the quantum models share: an encoding, requests to a backend, and exports."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -11,8 +12,10 @@ from qiskit.quantum_info import SparsePauliOp
 from sklearn.utils.validation import check_is_fitted
 
 from qrmm.circuits import exports
+from qrmm.circuits.amplitudes import in_gates, with_load
 from qrmm.circuits.backends.base import Backend, Cost
 from qrmm.circuits.backends.config import resolve_backend
+from qrmm.circuits.backends.exact import ExactBackend
 from qrmm.circuits.encodings import (
     ENCODINGS,
     Encoding,
@@ -40,9 +43,9 @@ class Stages(NamedTuple):
 class CircuitNetwork(Network):
     """A network with a circuit in the middle."""
 
-    def __init__(self, circuit: QuantumCircuit, backend: Backend) -> None:
+    def __init__(self, model: "CircuitModel") -> None:
         super().__init__()
-        self.circuit, self.backend = circuit, backend
+        self.circuit, self.run = model._loading(model.circuit_), model._runner()
 
     def request(self, X: torch.Tensor) -> Request:
         raise NotImplementedError
@@ -51,7 +54,11 @@ class CircuitNetwork(Network):
         raise NotImplementedError
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
-        return self.scores(self.backend.run(self.request(X)))
+        return self.scores(self.run(self.request(X)))
+
+
+def _run_in_gates(backend: Backend, circuit: QuantumCircuit, request: Request) -> torch.Tensor:
+    return backend.run(in_gates(request, circuit))
 
 
 @estimator
@@ -65,6 +72,17 @@ class CircuitModel(Model):
     feature_groups: tuple[str, ...] | None = None
     entangle: bool = True
     backend: Any = "simulator"
+
+    def _loading(self, circuit: QuantumCircuit) -> QuantumCircuit:
+        """The circuit as the stages request it: with amplitude encoding, it takes amplitudes."""
+        return with_load(circuit) if self.wiring_ is None else circuit
+
+    def _runner(self) -> Callable[[Request], torch.Tensor]:
+        """Runs the stages' requests on the model's backend."""
+        backend = resolve_backend(self.backend)
+        if isinstance(backend, ExactBackend):
+            return backend.run
+        return partial(_run_in_gates, backend, self.circuit_)
 
     def _stages(self) -> Stages:
         network = self.network().to("cpu", torch.float64)
@@ -143,11 +161,11 @@ class CircuitModel(Model):
         return encoding.circuit
 
     def _scorer(self) -> Scorer:
-        stages, backend = self._stages(), resolve_backend(self.backend)
+        stages, run = self._stages(), self._runner()
 
         @torch.no_grad()
         def score(X: np.ndarray) -> np.ndarray:
-            return stages.scores(backend.run(stages.request(torch.from_numpy(X).double()))).numpy()
+            return stages.scores(run(stages.request(torch.from_numpy(X).double()))).numpy()
 
         return score
 
@@ -155,7 +173,8 @@ class CircuitModel(Model):
     def request(self, X: Any) -> Request:
         """What a backend has to run to score these events."""
         check_is_fitted(self, "scaler_")
-        return self._stages().request(torch.from_numpy(self._scaled(self._checked(X))).double())
+        rows = torch.from_numpy(self._scaled(self._checked(X))).double()
+        return in_gates(self._stages().request(rows), self.circuit_)
 
     @torch.no_grad()
     def scores_from(self, result: torch.Tensor) -> np.ndarray:

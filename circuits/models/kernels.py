@@ -10,7 +10,7 @@ from pydantic import PositiveFloat
 from qiskit.quantum_info import SparsePauliOp
 
 from qrmm.circuits.backends.config import resolve_backend
-from qrmm.circuits.encodings import fixed_angles
+from qrmm.circuits.encodings import fixed_values
 from qrmm.circuits.layers import single_qubit_paulis
 from qrmm.circuits.models.base import CircuitModel, Stages
 from qrmm.circuits.requests import Expectations, Overlaps, Request
@@ -33,11 +33,11 @@ class _QuantumKernel(CircuitModel, KernelMachine):
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
         self.circuit_ = self._fix_encoding(train.X.shape[1])
-        self._running_on = resolve_backend(self.backend)
+        self._run = self._runner()
         try:
             super()._fit(train, validation, rng)
         finally:
-            del self._running_on
+            del self._run
 
     def observables(self) -> Sequence[SparsePauliOp]:
         return single_qubit_paulis(self.circuit_.num_qubits, "XYZ")
@@ -51,27 +51,29 @@ class _QuantumKernel(CircuitModel, KernelMachine):
 
     def _exact_twin(self) -> Self:
         twin = copy.copy(self)
-        twin.backend = twin._running_on = resolve_backend("simulator")
+        twin.backend = resolve_backend("simulator")
+        twin._run = twin._runner()
         return twin
 
-    def _angles(self, X: torch.Tensor, scale: float) -> torch.Tensor:
-        return fixed_angles(X.double(), scale, self.wiring_, self.offsets_)
+    def _values(self, X: torch.Tensor, scale: float) -> torch.Tensor:
+        return fixed_values(X.double(), scale, self.wiring_, self.offsets_)
 
     def _projection(self, X: torch.Tensor) -> Request:
-        return Expectations(self.circuit_, self._angles(X, self.input_scale), self.observables())
+        values = self._values(X, self.input_scale)
+        return Expectations(self._loading(self.circuit_), values, self.observables())
 
     def _overlaps(self, A: torch.Tensor, B: torch.Tensor | None, bandwidth: float) -> Request:
-        others = None if B is None else self._angles(B, bandwidth)
-        return Overlaps(self.circuit_, self._angles(A, bandwidth), others)
+        others = None if B is None else self._values(B, bandwidth)
+        return Overlaps(self._loading(self.circuit_), self._values(A, bandwidth), others)
 
     def _points(self, X: np.ndarray) -> torch.Tensor:
         rows = torch.from_numpy(X)
-        return rows if self.kernel == "fidelity" else self._running_on.run(self._projection(rows))
+        return rows if self.kernel == "fidelity" else self._run(self._projection(rows))
 
     def _kernel(self, A: torch.Tensor, B: torch.Tensor | None, bandwidth: float) -> torch.Tensor:
         if self.kernel == "projected":
             return super()._kernel(A, B, bandwidth)
-        return self._running_on.run(self._overlaps(A, B, bandwidth))
+        return self._run(self._overlaps(A, B, bandwidth))
 
     def _stages(self) -> Stages:
         landmarks, bandwidth = torch.tensor(self.landmarks_), self.bandwidth_

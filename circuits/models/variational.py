@@ -9,8 +9,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from qiskit.quantum_info import SparsePauliOp
 from torch import nn
 
-from qrmm.circuits.backends.config import resolve_backend
-from qrmm.circuits.encodings import amplitude_angles, bounded
+from qrmm.circuits.encodings import bounded, with_reference
 from qrmm.circuits.layers import in_sequence, layered_circuit, single_qubit_paulis
 from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
 from qrmm.circuits.requests import Expectations, Request
@@ -45,7 +44,7 @@ class _LinearAngles(nn.Module):
 
 
 class _AmplitudeAngles(nn.Module):
-    """The rotation tree's angles for the rescaled features, then the ansatz's trained ones."""
+    """The rescaled features as amplitudes, then the ansatz's trained angles."""
 
     wiring: torch.Tensor
 
@@ -58,15 +57,15 @@ class _AmplitudeAngles(nn.Module):
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
         X = bounded(X) @ self.scale if self.scale.ndim == 2 else bounded(X) * self.scale
-        encoded = amplitude_angles((X + self.shift) * self.wiring)
+        encoded = with_reference((X + self.shift) * self.wiring)
         return torch.cat([encoded, self.bias.expand(len(X), -1)], dim=1)
 
 
 class _CircuitClassifier(CircuitNetwork):
     def __init__(self, model: "VariationalClassifier", angles: nn.Module) -> None:
-        super().__init__(model.circuit_, resolve_backend(model.backend))
+        super().__init__(model)
         self.angles = angles.requires_grad_(model.train_circuit)
-        # The rotation tree's angles are many and small, and the same jitter would drown them.
+        # Amplitudes are many and small, and the same jitter would drown them.
         self.jitter = model.jitter if isinstance(angles, _LinearAngles) else 0.0
         self.readout = nn.Linear(self.circuit.num_qubits, model._n_outputs)
         nn.init.uniform_(self.readout.weight, -0.2, 0.2)

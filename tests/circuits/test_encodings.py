@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 from qiskit.quantum_info import Statevector, entropy, partial_trace
 
 import qrmm
-from qrmm.circuits.encodings import ENCODINGS, EncodingRequest, amplitude_angles, bounded
+from qrmm.circuits.amplitudes import tree_angles
+from qrmm.circuits.encodings import ENCODINGS, EncodingRequest, bounded, with_reference
 from qrmm.circuits.layers import layered_circuit
 
 
@@ -16,7 +17,7 @@ def test_the_rotation_tree_prepares_the_features_and_the_reference(seed, n_featu
     x = rng.normal(size=n_features) * (rng.random(n_features) < filled)
     circuit = ENCODINGS["amplitude"](EncodingRequest(n_features, 10, 1)).circuit
     state = Statevector(
-        circuit.assign_parameters(amplitude_angles(torch.tensor(x[None]))[0].numpy())
+        circuit.assign_parameters(tree_angles(with_reference(torch.tensor(x[None])))[0].numpy())
     )
     np.testing.assert_allclose(
         state.data[: n_features + 1], [1, *x] / np.sqrt(1 + x @ x), atol=1e-6

@@ -8,7 +8,7 @@ from qiskit_machine_learning.algorithms import QSVC
 from qiskit_machine_learning.kernels import BaseKernel, FidelityStatevectorKernel
 
 import qrmm
-from qrmm.circuits import CircuitLayer, FidelityKernel
+from qrmm.circuits import CircuitLayer, FidelityKernel, resolve_backend
 from qrmm.circuits.backends import exact
 from qrmm.circuits.encodings import ENCODINGS, EncodingRequest
 from qrmm.circuits.layers import slots
@@ -59,6 +59,26 @@ def test_kernel_models_learn_with_each_encoding(kernel, encoding):
     )
     detector = qrmm.QuantumOneClassSVM(**options).fit(X[Y == 0])
     assert np.mean(detector.predict(X[Y == 1]) == -1) > 0.15
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        qrmm.VariationalClassifier(max_epochs=2),
+        qrmm.QuantumAutoencoder(max_epochs=2),
+        qrmm.QuantumKernelClassifier(n_landmarks=8),
+        qrmm.QuantumOneClassSVM(kernel="projected", n_landmarks=8),
+    ],
+    ids=["vqc", "qae", "fidelity", "projected"],
+)
+def test_loaded_amplitudes_and_the_rotation_tree_give_the_same_scores(model):
+    wide = np.c_[X, X**2, X**3, np.sin(X)]
+    loaded = scores(model.set_params(encoding="amplitude").fit(wide, Y), wide[:5])
+    request = model.request(wide[:5])
+    assert request.circuit is model.circuit_
+    by_request = model.scores_from(resolve_backend("simulator").run(request))
+    np.testing.assert_allclose(by_request, loaded, atol=1e-3)
+    np.testing.assert_allclose(scores(model.set_params(backend="aer"), wide[:5]), loaded, atol=1e-3)
 
 
 @ENCODING_CHOICES
