@@ -25,6 +25,7 @@ WORKLOADS = (
     Workload(encoding="ZZ map"),
     Workload(encoding="amplitude encoding"),
 )
+WITH_PENNYLANE_JAX = HEADLINE, Workload(6)
 
 
 def jax_peers(work: Workload) -> dict[str, Contender]:
@@ -39,10 +40,10 @@ def timings(work: Workload) -> dict[str, Timing]:
     """JAX's times vary from one process to the next, so it gets the best of several."""
     close = {"qrmm": partial(with_qrmm, work), **jax_peers(work)}
     others = {"Qulacs": partial(with_qulacs, work)}
-    # PennyLane is several times slower than either, so it runs only where it comes closest.
+    # PennyLane is far behind on most rows, so it runs only where it comes closest.
     if work.qubits == 14 or work == HEADLINE:
         others["PennyLane Lightning"] = partial(with_lightning, work)
-    if work == HEADLINE:
+    if work in WITH_PENNYLANE_JAX:
         others["PennyLane with JAX"] = partial(with_pennylane_jax, work)
     return race(close, 3 if work == HEADLINE else 2, 0.3) | race(others, 1, 0.2)
 
@@ -56,7 +57,7 @@ def compare(work: Workload, call: str, ours: Timing, peers: dict[str, Timing]) -
             mine = mine[: len(theirs)]
             if mine.ndim == 2:
                 mine = work.swap_bit_order(mine)[:, -theirs.shape[1] :]
-            notes[name] = agreement(mine, theirs)
+            notes[name] = agreement(mine, theirs, 1e-3 * abs(theirs).max())
     fastest, second, *_ = sorted(seconds, key=seconds.__getitem__)
     return Row(
         f"{work}, {call}",
@@ -69,8 +70,9 @@ def compare(work: Workload, call: str, ours: Timing, peers: dict[str, Timing]) -
 
 def rows() -> list[Row]:
     found = []
-    slow_to_compile = [partial(with_tensorcircuit, work) for work in WORKLOADS]
-    with compiled_ahead([partial(with_pennylane_jax, HEADLINE), *slow_to_compile]):
+    slow_to_compile = [partial(with_pennylane_jax, work) for work in WITH_PENNYLANE_JAX]
+    slow_to_compile += [partial(with_tensorcircuit, work) for work in WORKLOADS]
+    with compiled_ahead(slow_to_compile):
         for work in WORKLOADS:
             peers = timings(work)
             ours = peers.pop("qrmm")

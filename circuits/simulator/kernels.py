@@ -126,7 +126,7 @@ def _run_blocks(program: Program, job: Job, scratch: np.ndarray, first: int, sto
 @inner
 def _misalignment(array: np.ndarray) -> int:
     """How many floats to skip."""
-    return -np.int64(array.ctypes.data) % ALIGNMENT // 4
+    return int(-np.int64(array.ctypes.data) % ALIGNMENT // 4)
 
 
 @inner
