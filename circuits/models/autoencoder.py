@@ -21,7 +21,9 @@ from qrmm.learning.data import Rows
 from qrmm.learning.estimators import Detector, Fraction, estimator
 from qrmm.learning.training import Network, TorchModel
 
-_FLOOR_AMPLITUDES = 2**25  # events × amplitudes on which the floor is computed
+# The loss and its floor are computed on the same events, so their gap is precise with few.
+_FLOOR_EVENTS = 4096
+_FLOOR_AMPLITUDES = 2**25  # events × amplitudes
 _FLOOR_MATRIX_SIZE = 1024
 
 
@@ -53,8 +55,8 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
     `input_scale`, which by default puts the median overlap of background states at `similarity`.
 
     The trained part starts as the encoding's inverse for an average event, and `extra_layers`
-    follow. After fitting, `loss_` is the training events' exact mean score, and `loss_floor_`
-    the lowest that any circuit could reach with this encoding.
+    follow. After fitting, `loss_` is the exact mean score of up to 4,096 training events, and
+    `loss_floor_` the lowest that any circuit could reach on them with this encoding.
     """
 
     whiten: bool = True
@@ -103,7 +105,7 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
         super()._fit(train, validation, rng)
 
         size = 2**self.circuit_.num_qubits
-        limit = _FLOOR_AMPLITUDES // size
+        limit = min(_FLOOR_EVENTS, _FLOOR_AMPLITUDES // size)
         rows = train.at_most(
             limit if size <= _FLOOR_MATRIX_SIZE else min(limit, _FLOOR_MATRIX_SIZE), rng
         )
