@@ -25,7 +25,7 @@ WORKLOADS = (
     Workload(encoding="ZZ map"),
     Workload(encoding="amplitude encoding"),
 )
-WITH_PENNYLANE_JAX = HEADLINE, Workload(6)
+WITH_PENNYLANE_JAX = HEADLINE, Workload(6), Workload(8)
 
 
 def jax_peers(work: Workload) -> dict[str, Contender]:
