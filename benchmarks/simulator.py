@@ -41,7 +41,7 @@ def timings(work: Workload) -> dict[str, Timing]:
     close = {"qrmm": partial(with_qrmm, work), **jax_peers(work)}
     others = {"Qulacs": partial(with_qulacs, work)}
     # PennyLane is far behind on most rows, so it runs only where it comes closest.
-    if work.qubits == 14 or work == HEADLINE:
+    if work.qubits == 14 or work.has_amplitudes or work == HEADLINE:
         others["PennyLane Lightning"] = partial(with_lightning, work)
     if work in WITH_PENNYLANE_JAX:
         others["PennyLane with JAX"] = partial(with_pennylane_jax, work)
