@@ -83,6 +83,8 @@ def test_tiled_scores_match_exact_ones_although_the_chains_differ(cli, server, m
     server.readout_errors[4:7] = [0.05, 0.3]
     if model.encoding == "amplitude":
         configure(layout=[0, 1, 2, 3, 4, 5, 11, 10, 9, 8, 7, 6])
+    elif getattr(model, "kernel", None) == "fidelity":
+        configure(shots=12_000)  # so few landmarks magnify the shot noise
     train(model)
     assert "Quota left" in cli(*SUBMIT)
     assert_fetched(cli)
