@@ -43,6 +43,8 @@ def timings(work: Workload) -> dict[str, Timing]:
     # PennyLane is far behind on most rows, so it runs only where it comes closest.
     if work.qubits == 14 or work.has_amplitudes or work == HEADLINE:
         others["PennyLane Lightning"] = partial(with_lightning, work)
+    if work.entangler == "CX ring":  # the greedy contractor finds a poor order for it
+        others["TensorCircuit-NG, plain contractor"] = partial(with_tensorcircuit, work, plain=True)
     if work in WITH_PENNYLANE_JAX:
         others["PennyLane with JAX"] = partial(with_pennylane_jax, work)
     return race(close, 3 if work == HEADLINE else 2, 0.3) | race(others, 1, 0.2)

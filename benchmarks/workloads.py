@@ -115,16 +115,21 @@ def with_qrmm(work: Workload) -> Calls:
     return work.calls(prepare)
 
 
-def tensorcircuit_probabilities(n_qubits: int, gates: Iterable[Gate], start: Any = None) -> Any:
+def tensorcircuit_probabilities(
+    n_qubits: int, gates: Iterable[Gate], start: Any = None, plain: bool = False
+) -> Any:
     """Qubit 0 is the highest bit.
 
-    One pass over these beats `expectation`, with or without its light cones. The plain
-    contractor and a `scan` over the layers are slower too.
+    One pass over these beats `expectation`, with or without its light cones. On the CZ chain,
+    the plain contractor and a `scan` over the layers are slower too.
     """
     import tensorcircuit as tc
 
     tc.set_backend("jax")
-    tc.set_contractor("greedy", preprocessing=True)
+    if plain:
+        tc.set_contractor("plain-experimental")
+    else:
+        tc.set_contractor("greedy", preprocessing=True)
     circuit = tc.Circuit(n_qubits, inputs=start)
     for name, qubits, angle in gates:
         getattr(circuit, name)(*qubits, **({} if angle is None else {"theta": angle}))
@@ -137,8 +142,8 @@ def z_signs(n_qubits: int) -> np.ndarray:
     return 1 - 2 * (np.arange(2**n_qubits)[:, None] >> np.arange(n_qubits)[::-1] & 1).astype("f4")
 
 
-def with_tensorcircuit(work: Workload) -> Calls:
-    return _jax_calls(work, partial(tensorcircuit_probabilities, work.qubits))
+def with_tensorcircuit(work: Workload, plain: bool = False) -> Calls:
+    return _jax_calls(work, partial(tensorcircuit_probabilities, work.qubits, plain=plain))
 
 
 def with_pennylane_jax(work: Workload) -> Calls:
