@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from functools import reduce
 
 import numpy as np
+import scipy.linalg
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from qiskit.quantum_info import SparsePauliOp
 from torch import nn
 
-from qrmm.circuits.backends.config import resolve_backend
 from qrmm.circuits.backends.exact import simulator_for
-from qrmm.circuits.encodings import fixed_angles
+from qrmm.circuits.encodings import fixed_values
 from qrmm.circuits.layers import in_sequence, layered_circuit
 from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
 from qrmm.circuits.requests import Probabilities, Request
@@ -21,7 +21,9 @@ from qrmm.learning.data import Rows
 from qrmm.learning.estimators import Detector, Fraction, estimator
 from qrmm.learning.training import Network, TorchModel
 
-_FLOOR_AMPLITUDES = 2**25  # events × amplitudes on which the floor is computed
+# The loss and its floor are computed on the same events, so their gap is precise with few.
+_FLOOR_EVENTS = 4096
+_FLOOR_AMPLITUDES = 2**25  # events × amplitudes
 _FLOOR_MATRIX_SIZE = 1024
 
 
@@ -29,7 +31,7 @@ class _Compressor(CircuitNetwork):
     """Returns the probability that some trash qubit is not |0⟩."""
 
     def __init__(self, model: "QuantumAutoencoder") -> None:
-        super().__init__(model.circuit_, resolve_backend(model.backend))
+        super().__init__(model)
         self.encode, self.trash = model._encode, list(model.trash_qubits_)
         self.angles = nn.Parameter(torch.tensor(model.initial_angles_, dtype=torch.float32))
 
@@ -53,8 +55,8 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
     `input_scale`, which by default puts the median overlap of background states at `similarity`.
 
     The trained part starts as the encoding's inverse for an average event, and `extra_layers`
-    follow. After fitting, `loss_` is the training events' exact mean score, and `loss_floor_`
-    the lowest that any circuit could reach with this encoding.
+    follow. After fitting, `loss_` is the exact mean score of up to 4,096 training events, and
+    `loss_floor_` the lowest that any circuit could reach on them with this encoding.
     """
 
     whiten: bool = True
@@ -68,7 +70,7 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
     patience: PositiveInt = 4
 
     def _encode(self, X: torch.Tensor) -> torch.Tensor:
-        return fixed_angles(X, self.input_scale_, self.wiring_, self.offsets_)
+        return fixed_values(X, self.input_scale_, self.wiring_, self.offsets_)
 
     def _build(self, train: Rows, rng: np.random.Generator) -> None:
         encoder = self._fix_encoding(train.X.shape[1])
@@ -77,10 +79,10 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
         n_latent = min(self.n_latent, n_qubits - 1)
         latent = ((np.arange(n_latent) + 0.5) * n_qubits / max(n_latent, 1)).astype(int)
         self.trash_qubits_ = tuple(q for q in range(n_qubits) if q not in latent)
-        simulator = simulator_for(encoder)
+        simulator = simulator_for(self._loading(encoder))
 
         def overlaps(X: torch.Tensor, _: None, scale: float) -> torch.Tensor:
-            states = simulator.states(fixed_angles(X, scale, self.wiring_, self.offsets_))
+            states = simulator.states(fixed_values(X, scale, self.wiring_, self.offsets_))
             return (states @ states.mH).abs().square()
 
         some = torch.from_numpy(train.at_most(64, rng).X)
@@ -103,13 +105,14 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
         super()._fit(train, validation, rng)
 
         size = 2**self.circuit_.num_qubits
-        limit = _FLOOR_AMPLITUDES // size
+        limit = min(_FLOOR_EVENTS, _FLOOR_AMPLITUDES // size)
         rows = train.at_most(
             limit if size <= _FLOOR_MATRIX_SIZE else min(limit, _FLOOR_MATRIX_SIZE), rng
         )
         exact = copy.copy(self).set_params(backend="simulator")
         self.loss_ = float(np.average(exact._in_chunks(rows.X), weights=rows.weights))
-        simulator = simulator_for(self._encoding(self.n_layers, rows.X.shape[1]).circuit)
+        encoder = self._encoding(self.n_layers, rows.X.shape[1]).circuit
+        simulator = simulator_for(self._loading(encoder))
         states = simulator.states(self._encode(torch.from_numpy(rows.X)))
         self.loss_floor_ = _loss_floor(states, rows.weights, size >> len(self.trash_qubits_))
 
@@ -130,6 +133,8 @@ def _loss_floor(states: torch.Tensor, weights: np.ndarray, dimension: int) -> fl
     """One minus the `dimension` largest eigenvalues of the mean density matrix."""
     states *= torch.tensor(weights / weights.sum()).sqrt().float()[:, None]
     # The Gram matrix has the same non-zero eigenvalues, so take the smaller of the two.
-    matrix = states.mH @ states if len(states) > states.shape[1] else states @ states.mH
-    eigenvalues = torch.linalg.eigvalsh(matrix.to(torch.complex128))
-    return max(0.0, 1 - float(eigenvalues[-dimension:].sum()))
+    gram = len(states) < states.shape[1]
+    upper = scipy.linalg.blas.cherk(1, states.numpy().T, trans=2 if gram else 0)
+    largest = max(0, len(upper) - dimension), len(upper) - 1
+    eigenvalues = scipy.linalg.eigvalsh(upper, lower=False, subset_by_index=largest)
+    return max(0.0, 1 - float(eigenvalues.sum()))
