@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 INSTALL = $(VENV)/bin/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint benchmark sample constraints
+.PHONY: demo test lint benchmark results sample constraints
 
 demo: $(VENV)/.core
 	$(VENV)/bin/qrmm compare
@@ -18,6 +18,20 @@ lint: $(VENV)/.dev
 
 benchmark: $(VENV)/.dev $(VENV)/.benchmarks
 	$(VENV)/bin/python benchmarks/run.py
+
+# Runs the published studies, in a few hours on two cores, and renews their tables and plots.
+# The plots need poppler's pdftoppm.
+STUDIES = $(filter-out tight-jets,$(basename $(notdir $(wildcard studies/*.toml))))
+RUNS ?= qrmm-results
+PNG = pdftoppm -png -singlefile -r 80
+results: $(VENV)/.dev
+	$(VENV)/bin/qrmm compare $(STUDIES:%=studies/%.toml) --out $(RUNS)
+	for study in $(STUDIES); do for table in auc physics; do \
+		cp $(RUNS)/$$study/tables/qrmm-$$table.csv studies/results/$$study-$$table.csv; done; done
+	$(PNG) $(RUNS)/quantum-size/plots/*-auc-against-training-events-*.pdf studies/results/size
+	$(PNG) $(RUNS)/c46/plots/*-auc-against-mass-gev-sh-background-only.pdf studies/results/mass
+	$(PNG) $(RUNS)/c46/plots/*-anomaly-scores-wzjets-*.pdf studies/results/losses
+	$(PNG) $(RUNS)/quantum-noise/plots/*-shots-and-noise-sh500-*.pdf studies/results/noise
 
 # Remakes the bundled events, in about ten minutes on two cores.
 sample: $(VENV)/.dev

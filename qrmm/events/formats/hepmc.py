@@ -16,7 +16,6 @@ from qrmm.core.provenance import Provenance
 from qrmm.core.text import Block, blocks
 from qrmm.events.formats.base import Chunk, EventFile, Fields, Options
 from qrmm.events.particles import Particles, is_invisible
-from qrmm.events.reconstruction import reconstruct
 from qrmm.events.selection import Reconstruction
 
 _START = re.compile(r"HepMC::(IO_GenEvent|Asciiv3)-START_EVENT_LISTING")
@@ -131,4 +130,7 @@ def _load(header: str, block: Block, nominal: int, settings: Reconstruction) -> 
     rng = np.random.default_rng(zlib.crc32(block.text.encode()))  # for the fake b-tags
     b_particles = particles[(code == 5) | (b_hadron & ~has_quarks[event_of])]
     notes = ["it has no END_EVENT_LISTING line, so later events may be missing"] * _lacks_end(block)
+    # Imported here, as it brings Awkward, which most formats do not need.
+    from qrmm.events.reconstruction import reconstruct
+
     return {"notes": notes} | reconstruct(visible, b_particles, rng, settings, np.array(weights))
