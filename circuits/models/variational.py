@@ -21,6 +21,7 @@ from qrmm.learning.training import Network, TorchModel
 # Small angles start the circuit as a smooth function, away from barren plateaus.
 _INITIAL_SCALE = 0.02
 _INITIAL_SPREAD = 0.4
+_UNTRAINED_SCALE = 0.1  # where it cannot grow, the small one would hide the features
 _READOUT_GAIN = 6.0  # expectations lie within ±1, and log-odds need a wider range
 
 
@@ -30,13 +31,13 @@ class _LinearAngles(nn.Module):
     wiring: torch.Tensor
     start: torch.Tensor
 
-    def __init__(self, wiring: np.ndarray) -> None:
+    def __init__(self, wiring: np.ndarray, scale: float) -> None:
         super().__init__()
         inputs = np.maximum(wiring.sum(axis=0), 1)
         self.register_buffer("wiring", torch.tensor(wiring / np.sqrt(inputs)))
         # Apart from the bias, so that weight decay pulls towards it and not towards zero.
         self.register_buffer("start", torch.randn(wiring.shape[1]) * _INITIAL_SPREAD)
-        self.scale = nn.Parameter(torch.randn(wiring.shape) * _INITIAL_SCALE)
+        self.scale = nn.Parameter(torch.randn(wiring.shape) * scale)
         self.bias = nn.Parameter(torch.zeros(wiring.shape[1]))
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
@@ -66,7 +67,7 @@ class _CircuitClassifier(CircuitNetwork):
         super().__init__(model)
         self.angles = angles.requires_grad_(model.train_circuit)
         # Amplitudes are many and small, and the same jitter would drown them.
-        self.jitter = model.jitter if isinstance(angles, _LinearAngles) else 0.0
+        self.jitter = model.jitter * (model.train_circuit and isinstance(angles, _LinearAngles))
         self.readout = nn.Linear(self.circuit.num_qubits, model._n_outputs)
         nn.init.uniform_(self.readout.weight, -0.2, 0.2)
         nn.init.zeros_(self.readout.bias)
@@ -127,7 +128,8 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
             n_trained = self.circuit_.num_parameters - (2**self.circuit_.num_qubits - 1)
             angles = _AmplitudeAngles(len(self.scaler_.columns), n_trained, self.hybrid)
         else:
-            angles = _LinearAngles(self.wiring_)
+            scale = _INITIAL_SCALE if self.train_circuit else _UNTRAINED_SCALE
+            angles = _LinearAngles(self.wiring_, scale)
         return _CircuitClassifier(self, angles)
 
     def observables(self) -> Sequence[SparsePauliOp]:

@@ -95,7 +95,7 @@ def _clause(groups: list[list[Entry]], found: Differences, name_task: bool) -> s
             differing[own].append(f"[{describe_settings(group[0].row['setup'])}]")
     if differing:
         return f"{text}, but " + " and ".join(f"{k} {' '.join(v)}" for k, v in differing.items())
-    return f"{text}, as in every other setup" if others else text
+    return f"{text}, and likewise in the other setups" if others else text
 
 
 def _outcome(group: list[Entry], found: Differences) -> tuple[str, str]:
