@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from typing import Annotated
 
@@ -55,6 +56,8 @@ def main() -> None:
     # The collector would otherwise walk the imported libraries many times, and again at exit.
     gc.set_threshold(200_000, 50, 100)
     atexit.register(gc.freeze)
+    # Threads that spin while they wait make training many times slower on a shared machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     show_log()
     try:
         app(prog_name="qrmm")
