@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from sklearn.base import is_classifier
 from torch import nn
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.optim.adamw import adamw
@@ -135,6 +136,9 @@ class TorchModel(Model):
         label = f"training {type(self).__name__}"
         with self._progress(label, self.max_epochs * steps, "steps") as bar:
             history = [self._mean_loss(network, validation)]
+            # On few validation events a classifier's random start can have the lowest loss, as it
+            # is never confident. It ranks nothing, so it must not be kept.
+            first = int(is_classifier(self) and not self._continues())
             to_beat, last_gain = history[0], 0
             for epoch in range(1, self.max_epochs + 1):
                 network.train()
@@ -151,9 +155,9 @@ class TorchModel(Model):
                 history.append(self._mean_loss(network, validation))
                 current.copy_(latest)
                 bar.set_postfix_str(f"validation loss {history[-1]:.4f}", refresh=False)
-                if history[-1] <= min(history):
+                if history[-1] <= min(history[first:]):
                     best.copy_(average)
-                if history[-1] < to_beat - _MIN_IMPROVEMENT * abs(to_beat):
+                if epoch == first or history[-1] < to_beat - _MIN_IMPROVEMENT * abs(to_beat):
                     to_beat, last_gain = history[-1], epoch
                 elif epoch - last_gain >= self.patience:
                     break

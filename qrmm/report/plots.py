@@ -199,8 +199,8 @@ def _scores(rows: Sequence[Row]) -> Iterator[Captioned]:
     figure, panels = _panels(len(rows))
     for axes, row in zip(panels, rows, strict=True):
         found = row["score_histogram"]
-        for label in ("background", "signal"):
-            axes.stairs(found[label], found["edges"], label=label)
+        for role, label in (("background", "background"), ("signal", row["signal"])):
+            axes.stairs(found[role], found["edges"], label=label)
         axes.set_xlabel(f"Score of {row_label(row)}", parse_math=False)
         axes.set(ylabel="Share of events", xscale="log" if found["log"] else "linear")
     _legend(figure, panels[0])

@@ -87,3 +87,11 @@ def test_the_autoencoder_has_the_papers_shape_and_score():
     standardised = torch.tensor((X - X.mean(0)) / X.std(0), dtype=torch.float32)
     errors = (network.decoder(network.encoder(standardised)) - standardised).square().mean(1)
     np.testing.assert_allclose(model.anomaly_score(X), errors.detach(), rtol=1e-4)
+
+
+def test_a_misleading_validation_set_does_not_leave_a_classifier_untrained():
+    X = np.random.default_rng(0).normal(size=(400, 30))
+    y = X[:, 0] > 0
+    model = qrmm.MLPClassifier().fit(X, y, X_val=X[:6], y_val=~y[:6])
+    assert model.validation_losses_.argmin() == 0
+    assert roc_auc_score(y, model.decision_function(X)) > 0.9
