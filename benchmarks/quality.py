@@ -13,7 +13,7 @@ from sklearn.base import is_classifier
 import qrmm
 from qrmm.core.parallel import parallel_map
 from qrmm.study.dataset import join
-from qrmm.study.metrics import Bootstrap, Pair, interval
+from qrmm.study.metrics import Bootstrap, Pair
 from qrmm.study.models import build_model
 from qrmm.study.training import signal_scores
 
@@ -59,17 +59,18 @@ def main() -> None:
     bootstrap = Bootstrap(Pair(np.ones(SAMPLES["ttbar"][2]), np.ones(SAMPLES["sh500"][2])))
     scores = iter(list(parallel_map(test_scores, product(names, SEEDS, [options.folder]))))
     print(f"| Mean AUC of {len(SEEDS)} seeds | {' | '.join(SIGNALS)} |")
-    aucs = {}  # by seed, signal, then the value and its replicates
+    aucs = {}  # by model, then signal
     for name in names:
-        aucs[name] = np.array(
-            [[np.hstack(bootstrap.replicates(s)) for s in next(scores)] for _ in SEEDS]
-        )
-        print(f"| `{name}` |", *(f"{auc:.4f} |" for auc in aucs[name].mean(0)[:, 0]), flush=True)
+        by_signal = zip(*(next(scores) for _ in SEEDS), strict=True)
+        aucs[name] = [
+            bootstrap.over_seeds(Pair(*map(np.array, zip(*own, strict=True)))) for own in by_signal
+        ]
+        print(f"| `{name}` |", *(f"{auc.by_seed.mean():.4f} |" for auc in aucs[name]), flush=True)
     for quantum, classical in PAIRS:
         if quantum in aucs and classical in aucs:
-            differences = (aucs[quantum] - aucs[classical]).mean(0)
             cells = (
-                "{:+.4f} ({:+.4f}, {:+.4f}) |".format(*interval(d[0], d[1:])) for d in differences
+                "{:+.4f} ({:+.4f}, {:+.4f}) |".format(*(a - b).difference_interval(0.05))
+                for a, b in zip(aucs[quantum], aucs[classical], strict=True)
             )
             print(f"| `{quantum}` − `{classical}` |", *cells)
 

@@ -23,8 +23,8 @@ from qrmm.circuits.free_angles import AngleMap, free_angles
 from qrmm.circuits.requests import once_per_circuit
 
 _DENSITY_MATRIX_QUBITS = 12
-# Binding at run time saves Aer a copy of the circuit for each event.
-_NOISELESS: dict[str, Any] = {"method": "statevector", "runtime_parameter_bind_enable": True}
+# Without runtime_parameter_bind_enable, which is slower on more than one core.
+_NOISELESS: dict[str, Any] = {"method": "statevector"}
 # No "cp": Aer leaves the angles of controlled gates unbound.
 _BASIS = ["id", "x", "y", "z", "h", "s", "sdg", "sx", "p", "u", "rx", "ry", "rz", "cx", "cz", "rzz"]
 
