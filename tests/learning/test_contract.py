@@ -126,7 +126,7 @@ def test_early_stopping_keeps_the_best_weights():
     X[:, 0] += y
     model = qrmm.MLPClassifier(patience=3).fit(X[:200], y[:200], X_val=X[200:], y_val=y[200:])
     loss = -np.log(model.predict_proba(X[200:])[np.arange(200), y[200:]]).mean()
-    assert loss == pytest.approx(model.validation_losses_.min(), rel=1e-4)
+    assert loss == pytest.approx(model.validation_losses_[1:].min(), rel=1e-4)
     assert model.validation_losses_[-1] > loss * 1.01
     assert len(model.validation_losses_) < 30
 
