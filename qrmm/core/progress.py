@@ -1,6 +1,7 @@
 """Progress bars on standard error, for work that lasts long enough to need one."""
 
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sized
 from typing import TypeVar
 
@@ -9,10 +10,17 @@ from tqdm.auto import tqdm
 Chunk = TypeVar("Chunk", bound=Sized)
 
 
+class _Bar(tqdm):
+    """tqdm's own lock is a semaphore, which a stopped worker would leak with a warning."""
+
+
+_Bar.set_lock(threading.RLock())
+
+
 def progress_bar(label: str, total: int | None, unit: str, *, show: bool = True) -> tqdm:
     """A bar with the expected time left. It stays away from work that ends quickly."""
     terminal = sys.stderr.isatty()
-    return tqdm(
+    return _Bar(
         desc=label,
         total=total,
         unit=f" {unit}",

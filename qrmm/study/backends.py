@@ -6,6 +6,7 @@ from typing import Any
 
 from qrmm.circuits.backends.base import Backend
 from qrmm.circuits.backends.config import BackendConfig, resolve_backend
+from qrmm.circuits.backends.devices import fake_device
 
 SHOT_SCAN = (16, 64, 256, 1024, 4096)
 EXACT, CLASSICAL = "simulator", "classical"
@@ -42,6 +43,7 @@ def scoring_backends(names: Iterable[str], shots: Sequence[int] = ()) -> list[Sc
         backends += [sampled.variant(n, shots=n) for n in dict.fromkeys(shots or SHOT_SCAN)]
     for backend in named:
         if backend.config.device and backend.config.kind != "ibm":
+            fake_device(backend.config.device)  # a typo or a missing extra shows before training
             raw = backend.config.mitigation == "none"
             label, mitigation = ("mitigated", "readout") if raw else ("unmitigated", "none")
             backends.append(backend.variant(label, mitigation=mitigation))

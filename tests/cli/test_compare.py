@@ -78,6 +78,8 @@ def test_bad_samples_name_their_cause_and_leave_nothing(cli, samples):
     assert "aggregation" in error("sum.h5")
     assert "Did you mean 'vqc'" in error("S.root", "--models", "vcq,mlp")
     assert "Did you mean 'n_layers'" in error("S.root", "--set", "vqc.layers=3")
+    Path("typo.toml").write_text('kind = "simulator"\nshots = 8\ndevice = "fake_kingstn"')
+    assert "Did you mean 'fake_kingston'" in error("S.root", "--backend", "typo.toml")
     assert "n_qubits should be" in error("S.root", "--set", "vqc.n_qubits=40")
 
 
