@@ -8,10 +8,10 @@ import numba
 import numpy as np
 import torch
 
-from qrmm.circuits.simulator import passes
+from qrmm.circuits.simulator import load_passes, rotation_passes, walk_passes
 from qrmm.circuits.simulator.lanes import ALIGNMENT, LANES, Pointer, advance, pointer_to, splat
-from qrmm.circuits.simulator.passes import INNER, TABLE, Pair, Workspace, inner
 from qrmm.circuits.simulator.program import Program
+from qrmm.circuits.simulator.workspace import INNER, TABLE, Pair, Workspace, clear, inner, rescale
 
 SCRATCH_BYTES = 2**30  # for all threads together
 KEPT_STATE_BYTES = 2**24  # above this, going back computes the final states again
@@ -107,7 +107,7 @@ def _run_blocks(program: Program, job: Job, scratch: np.ndarray, first: int, sto
         for part in program.parts:
             length, readouts = 2 * part.amplitudes, program.passes[part.readouts : part.stop]
             if backward and job.kept.size:
-                passes.rescale(kept, state, length, splat(1))
+                rescale(kept, state, length, splat(1))
             else:
                 final = kept if job.kept.size else state
                 _forward(program, part, (state, spare), final, work)
@@ -132,23 +132,25 @@ def _misalignment(array: np.ndarray) -> int:
 @inner
 def _forward(program: Program, part: Any, buffers: Pair, final: Pointer, work: Workspace) -> None:
     state, spare = buffers
-    passes.clear(state, 2 * part.amplitudes)
+    clear(state, 2 * part.amplitudes)
     state[0], scale, spare_is_clear = splat(1), splat(1), False
     for position in range(part.start, part.readouts):
         row = program.passes[position]
         if row.rotations:
-            scale = passes.rotate(state, state, scale, row, program.masks, work)
+            scale = rotation_passes.rotate(state, state, scale, row, program.masks, work)
         elif row.loads:
-            passes.load(state, row, program.masks, work)
+            load_passes.load(state, row, program.masks, work)
         else:
             if row.permutes and not spare_is_clear:
-                passes.clear(spare, 2 * part.amplitudes)
+                clear(spare, 2 * part.amplitudes)
                 spare_is_clear = True
-            passes.walk(state, spare if row.permutes else state, scale, row, program.masks, work)
+            walk_passes.walk(
+                state, spare if row.permutes else state, scale, row, program.masks, work
+            )
             scale = splat(1)
             if row.permutes:
                 state, spare = spare, state
-    passes.rescale(state, final, 2 * part.amplitudes, scale)
+    rescale(state, final, 2 * part.amplitudes, scale)
 
 
 @inner
@@ -157,12 +159,14 @@ def _backward(program: Program, part: Any, vectors: Pair, spares: Pair, work: Wo
     for position in range(part.readouts - 1, part.start - 1, -1):
         row = program.passes[position]
         if row.rotations:
-            scale = passes.unrotate(vectors[0], vectors[1], scale, row, program.masks, work)
+            scale = rotation_passes.unrotate(
+                vectors[0], vectors[1], scale, row, program.masks, work
+            )
         elif row.loads:
-            passes.unload(vectors[1], scale, row, program.masks, work)
+            load_passes.unload(vectors[1], scale, row, program.masks, work)
         else:
             results = spares if row.permutes else vectors
-            passes.unwalk(vectors, results, scale, row, program.masks, work)
+            walk_passes.unwalk(vectors, results, scale, row, program.masks, work)
             scale = splat(1)
             if row.permutes:
                 vectors, spares = spares, vectors
@@ -174,12 +178,12 @@ def _read(
 ) -> None:
     """Without readouts, the result is the state."""
     if not len(readouts):
-        passes.rescale(state, results, length, splat(1))
+        rescale(state, results, length, splat(1))
     for row in readouts:
         if row.outcomes:
-            passes.read_outcomes(state, row, results)
+            walk_passes.read_outcomes(state, row, results)
         else:
-            passes.read_out(state, row, program.readout_masks, work.sums, results)
+            walk_passes.read_out(state, row, program.readout_masks, work.sums, results)
 
 
 @inner
@@ -188,14 +192,16 @@ def _seed(
 ) -> None:
     state, adjoint = vectors
     if len(readouts):
-        passes.clear(adjoint, length)
+        clear(adjoint, length)
     else:
-        passes.rescale(upstream, adjoint, length, splat(1))
+        rescale(upstream, adjoint, length, splat(1))
     for row in readouts:
         if row.outcomes:
-            passes.seed_from_outcomes(state, adjoint, row, upstream)
+            walk_passes.seed_from_outcomes(state, adjoint, row, upstream)
         else:
-            passes.seed_adjoint(state, adjoint, row, program.readout_masks, work.sums, upstream)
+            walk_passes.seed_adjoint(
+                state, adjoint, row, program.readout_masks, work.sums, upstream
+            )
 
 
 @inner

@@ -1,14 +1,8 @@
-"""Passes over the state of one block of events, forward and adjoint.
-
-Amplitude i is `state[2i] + 1j * state[2i + 1]`, with one event in each SIMD lane. Going back,
-`adjoint` holds the derivative of the loss with respect to each of those numbers. Each pass adds
-up its angles' derivatives and undoes its gates on both vectors, so nothing is stored on the way.
-"""
+"""Passes that walk over the amplitudes: phases with a permutation, and readouts."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-import numba
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
@@ -18,161 +12,25 @@ from qrmm.circuits.simulator.lanes import (
     advance,
     parity,
     registers,
-    small_lanes,
     splat,
-    square_root,
 )
 from qrmm.circuits.simulator.walk import (
     DESTINATION_SHIFT,
     FIRST_SHIFT,
     IDLE_BITS,
     MAX_QUBITS,
-    MAX_TABLE_BITS,
     SECOND_SHIFT,
 )
+from qrmm.circuits.simulator.workspace import (
+    PARTIAL_SUM,
+    TABLE,
+    Pair,
+    Workspace,
+    clear,
+    inner,
+)
 
-TABLE = 1 << MAX_TABLE_BITS
 _POSITION = (1 << MAX_QUBITS) - 1
-_SMALLEST_SCALE = 1e-8  # one more pass from here still fits in float32
-_PARTIAL_SUM = 1024  # terms; longer sums in float32 lose accuracy, so they are taken in parts
-
-# These run only inside the kernels. They compile faster without wrappers, and run faster without
-# counting references to arrays.
-INNER = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-inner = numba.njit(**INNER, error_model="numpy")
-_inlined = numba.njit(**INNER, error_model="numpy", forceinline=True)
-
-Strides = tuple[int, int, int]  # of the qubits in one pass
-Pair = tuple[Pointer, Pointer]  # the state and the adjoint
-
-
-class Workspace(NamedTuple):
-    values: Pointer  # per slot
-    cos: Pointer
-    sin: Pointer
-    derivatives: Pointer
-    factors: Pointer  # a walk's two complex tables
-    sums: Pointer  # a walk's two real tables
-
-
-@inner
-def rescale(source: Pointer, target: Pointer, count: int, scale: Lanes) -> None:
-    for i in range(count):
-        target[i] = source[i] * scale
-
-
-@_inlined
-def _place(strides: Strides, member: int) -> int:
-    return strides[0] * (member & 1) + strides[1] * (member >> 1 & 1) + strides[2] * (member >> 2)
-
-
-def _rotation_passes(count: int) -> tuple[Callable[..., Lanes], Callable[..., Lanes]]:
-    """Y rotations on `count` qubits, forward and back. Loops with constant bounds unroll.
-
-    (a, b) → (a - tan × b, b + tan × a) is one fused operation for each number and qubit. The
-    cosines are left out: the true vectors are `scale` times the stored ones, and the pass returns
-    the new scale. The next walk multiplies it in at no cost.
-    """
-    size = 1 << count
-
-    @_inlined
-    def turn(vector: Pointer, strides: Strides, tan: Pointer) -> None:
-        held = registers(size)
-        for member in range(size):
-            held[member] = vector[_place(strides, member)]
-        for q in range(count):
-            for pair in range(size // 2):
-                low = pair + (pair >> q << q)
-                a, b = held[low], held[low + (1 << q)]
-                held[low], held[low + (1 << q)] = a - tan[q] * b, b + tan[q] * a
-        for member in range(size):
-            vector[_place(strides, member)] = held[member]
-
-    @_inlined
-    def prepare(
-        row: Any, masks: np.ndarray, work: Workspace, sign: Lanes, tan: Pointer
-    ) -> tuple[Strides, Lanes]:
-        """Fills in the tangents, and returns the qubits' strides and the product of the cosines."""
-        cosines, last = splat(1), row.stop - 1
-        for q in range(count):
-            tan[q] = sign * work.sin[row.start + q] / work.cos[row.start + q]
-            cosines *= work.cos[row.start + q]
-        strides = 2 * masks[row.start], 2 * masks[min(row.start + 1, last)], 2 * masks[last]
-        return strides, cosines
-
-    @inner
-    def forward(
-        state: Pointer, adjoint: Pointer, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace
-    ) -> Lanes:
-        tan = registers(count)
-        strides, cosines = prepare(row, masks, work, splat(1), tan)
-        rotated_bits, base = _place(strides, size - 1), 0
-        for _ in range(2 * row.amplitudes // size):
-            turn(advance(state, base), strides, tan)
-            base = (base | rotated_bits) + 1 & ~rotated_bits
-        return scale * cosines
-
-    @inner
-    def backward(
-        state: Pointer, adjoint: Pointer, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace
-    ) -> Lanes:
-        tan, derivative, totals = (
-            registers(count),
-            registers(count),
-            advance(work.derivatives, row.start),
-        )
-        strides, cosines = prepare(row, masks, work, splat(-1), tan)
-        rotated_bits, base, numbers = _place(strides, size - 1), 0, 2 * row.amplitudes
-        clear(totals, count)
-        for _ in range(0, numbers, _PARTIAL_SUM):
-            for q in range(count):
-                derivative[q] = splat(0)
-            for _ in range(min(numbers, _PARTIAL_SUM) // size):
-                psi, lam = advance(state, base), advance(adjoint, base)
-                for member in range(size):
-                    for q in range(count):
-                        term = lam[_place(strides, member)] * psi[_place(strides, member ^ 1 << q)]
-                        if member >> q & 1:
-                            derivative[q] += term
-                        else:
-                            derivative[q] -= term
-                turn(psi, strides, tan)
-                turn(lam, strides, tan)
-                base = (base | rotated_bits) + 1 & ~rotated_bits
-            for q in range(count):
-                totals[q] += derivative[q] * scale * scale
-        return scale * cosines
-
-    return forward, backward
-
-
-_ROTATION_PASSES = [_rotation_passes(count) for count in (1, 2, 3)]
-
-
-def _rotations(backward: bool) -> Callable[..., Lanes]:
-    one, two, three = (pair[backward] for pair in _ROTATION_PASSES)
-
-    @inner
-    def rotate(
-        state: Pointer, adjoint: Pointer, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace
-    ) -> Lanes:
-        if row.rotations == 3:
-            scale = three(state, adjoint, scale, row, masks, work)
-        elif row.rotations == 2:
-            scale = two(state, adjoint, scale, row, masks, work)
-        else:
-            scale = one(state, adjoint, scale, row, masks, work)
-        near_overflow, factor = small_lanes(scale, splat(_SMALLEST_SCALE))
-        if near_overflow:
-            rescale(state, state, 2 * row.amplitudes, factor)
-            if backward:
-                rescale(adjoint, adjoint, 2 * row.amplitudes, factor)
-        return scale / factor
-
-    return rotate
-
-
-rotate, unrotate = _rotations(backward=False), _rotations(backward=True)
 
 
 @inner
@@ -204,12 +62,6 @@ def _unpack(indices: int) -> tuple[int, int, int, int]:
         indices >> FIRST_SHIFT & TABLE - 1,
         (indices >> SECOND_SHIFT) + TABLE,
     )
-
-
-@inner
-def clear(vector: Pointer, count: int) -> None:
-    for i in range(count):
-        vector[i] = splat(0)
 
 
 @inner
@@ -283,7 +135,7 @@ def _start_sums(row: Any, sums: Pointer, slots: Pointer) -> int:
     """Returns a mask that is zero for the counters at which a partial sum is complete."""
     _clear_tables(row, sums)
     clear(advance(slots, row.start), row.stop - row.start)
-    return min(row.amplitudes, max(_PARTIAL_SUM, 32 * min(row.first_size, row.second_size))) - 1
+    return min(row.amplitudes, max(PARTIAL_SUM, 32 * min(row.first_size, row.second_size))) - 1
 
 
 def _walk_passes(idle_bits: int) -> tuple[Callable[..., None], Callable[..., None]]:
@@ -356,32 +208,6 @@ def unwalk(
         _unwalk_singly(vectors, results, row, masks, work)
     for slot in range(row.start, row.stop):
         work.derivatives[slot] *= scale * scale
-
-
-@inner
-def _inverse_norm(row: Any, values: Pointer) -> Lanes:
-    squares = splat(0)
-    for slot in range(row.start, row.stop):
-        squares += values[slot] * values[slot]
-    return square_root(squares) / squares  # NaN if the sum overflows, as well as if it is zero
-
-
-@inner
-def load(state: Pointer, row: Any, masks: np.ndarray, work: Workspace) -> None:
-    factor = _inverse_norm(row, work.values)
-    for slot in range(row.start, row.stop):
-        state[2 * masks[slot]] = work.values[slot] * factor
-
-
-@inner
-def unload(adjoint: Pointer, scale: Lanes, row: Any, masks: np.ndarray, work: Workspace) -> None:
-    """Normalising removes the part of the adjoint that lies along the state."""
-    factor, along = _inverse_norm(row, work.values), splat(0)
-    for slot in range(row.start, row.stop):
-        along += adjoint[2 * masks[slot]] * (work.values[slot] * factor)
-    for slot in range(row.start, row.stop):
-        across = adjoint[2 * masks[slot]] - along * (work.values[slot] * factor)
-        work.derivatives[slot] = across * scale * factor
 
 
 @inner
