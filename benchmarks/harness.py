@@ -60,10 +60,10 @@ def _measure(contender: Contender, budget: float) -> Timing:
     calls = contender()
     results = {name: call() for name, call in calls.items()}  # also the warm-up
     seconds = {name: best_time(call, budget) for name, call in calls.items()}
-    return Timing(seconds, results, _peak_mb())
+    return Timing(seconds, results, peak_mb())
 
 
-def _peak_mb() -> float:
+def peak_mb() -> float:
     if sys.platform == "darwin":
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     # On Linux, `ru_maxrss` starts from the parent's.

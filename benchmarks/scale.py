@@ -5,7 +5,6 @@ call adds to the peak of a process that already holds the input. Commands run as
 """
 
 import argparse
-import resource
 import sys
 import tempfile
 import time
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from harness import machine
+from harness import machine, peak_mb
 from reading import run
 from sklearn.base import is_classifier
 
@@ -64,11 +63,6 @@ def jittered_table(path: Path, size: int, with_signal: bool) -> tuple[Any, np.nd
     for block in np.array_split(table.values, 1 + size // 1000):
         block *= rng.lognormal(0, JITTER, block.shape)
     return table, y
-
-
-def peak_mb() -> float:
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit
 
 
 def measure(call: Callable[[slice], Any]) -> list[float]:

@@ -230,8 +230,6 @@ def _foreign_tables(
         names: Sequence[str] = [
             name for name, skip in zip(header, is_weight, strict=True) if not skip
         ]
-        if len(set(names)) < len(names):
-            raise InputError(f"{path} has two columns named {max(names, key=names.count)!r}.")
         names, values, provenance = _converted(path, names, rows[:, ~is_weight], features, known)
         ids = source.event_ids(start + np.arange(len(rows)))
         with np.errstate(over="ignore"):

@@ -173,7 +173,7 @@ class CircuitModel(Model):
     def request(self, X: Any) -> Request:
         """What a backend has to run to score these events."""
         check_is_fitted(self, "scaler_")
-        rows = torch.from_numpy(self._scaled(self._checked(X))).double()
+        rows = torch.from_numpy(self.scaler_.transform(self._checked(X))).double()
         return in_gates(self._stages().request(rows), self.circuit_)
 
     @torch.no_grad()

@@ -90,7 +90,7 @@ class TopicDetector(Detector):
         model, some = self.topic_model(), train.at_most(5000, rng)
         self.shares_ = np.average(model.transform(self._counts(some.X)), 0, some.weights)
         if self.signal_topic == "reference":
-            counts = self._counts(self._scaled(self._checked(self._reference)))
+            counts = self._counts(self.scaler_.transform(self._checked(self._reference)))
             weights = np.abs(getattr(self._reference, "weights", np.ones(counts.shape[0])))
             ranks = -np.average(model.transform(counts), 0, weights) / self.shares_
         elif self.signal_topic == "rarer":
@@ -134,7 +134,7 @@ class TopicDetector(Detector):
 
     def topic_shares(self, X: Any) -> np.ndarray:
         """Events × topics."""
-        return self.topic_model().transform(self._counts(self._scaled(self._checked(X))))
+        return self.topic_model().transform(self._counts(self.scaler_.transform(self._checked(X))))
 
     def leading_words(self, n: int = 8) -> list[list[tuple[str, float]]]:
         """Each topic's `n` most probable words, with their probabilities."""

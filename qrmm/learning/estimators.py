@@ -113,16 +113,9 @@ class Model(Checked):
             self.scaler_ = Scaler.fit(
                 self.scaling, train, rng, whiten=self.whiten, keep_width=self._keeps_width()
             )
-        train, validation = (replace(r, X=self._scaled(r.X)) for r in (train, validation))
+        train, validation = (replace(r, X=self.scaler_.transform(r.X)) for r in (train, validation))
         self._fit(train, validation, rng)
         return train
-
-    def _scaled(self, X: np.ndarray) -> np.ndarray:
-        step = max(1, 2**20 // X.shape[1])
-        scaled = np.empty((len(X), len(self.scaler_.columns)), np.float32)
-        for start in range(0, len(X), step):
-            scaled[start : start + step] = self.scaler_.transform(X[start : start + step])
-        return scaled
 
     def _checked(self, X: Any, fitted_on: object = None) -> np.ndarray:
         """X as an array, if it is the kind of table that the model was or is being fitted on."""

@@ -65,7 +65,7 @@ class KernelMachine(Model):
     def gram(self, X: Any) -> np.ndarray:
         """The fitted kernel between all pairs of these events, without noise."""
         exact = self._exact_twin()
-        points = exact._points(self._scaled(self._checked(X)))
+        points = exact._points(self.scaler_.transform(self._checked(X)))
         return exact._kernel(points, None, self.bandwidth_).double().numpy()
 
     def _margins(self, kernel: torch.Tensor) -> torch.Tensor:
