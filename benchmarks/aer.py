@@ -40,7 +40,7 @@ def by_hand(circuit: Any, observable: Any, angles: np.ndarray, saves: str, **opt
 
 def rows() -> list[Row]:
     import qrmm
-    from qrmm.study.dataset import join
+    from qrmm.study.samples.dataset import join
 
     table, labels = join([qrmm.read_features(f"bundled:{n}")[:EVENTS] for n in ("ttbar", "sh500")])
     model, events = qrmm.VariationalClassifier(max_epochs=5).fit(table, labels), table[::2]

@@ -38,7 +38,7 @@ class Recipe:
 def sample(name: str) -> tuple[Any, tuple, Any, np.ndarray]:
     """The model, the arguments of its fit, the events to score and their labels."""
     import qrmm
-    from qrmm.study.dataset import join
+    from qrmm.study.samples.dataset import join
 
     background, signal = (qrmm.read_features(f"bundled:{name}") for name in ("ttbar", "hh500"))
     test, labels = join([background[12_000:], signal[6_000:]])

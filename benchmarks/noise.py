@@ -10,7 +10,7 @@ from harness import Row, agreement, race
 
 import qrmm
 from qrmm.circuits import resolve_backend
-from qrmm.study.dataset import join
+from qrmm.study.samples.dataset import join
 
 AER_EVENTS = 2
 FAST = {"backend": "fake_kingston", "mitigation": "none"}

@@ -12,9 +12,9 @@ from sklearn.base import is_classifier
 
 import qrmm
 from qrmm.core.parallel import parallel_map
-from qrmm.study.dataset import join
 from qrmm.study.metrics import Bootstrap, Pair
 from qrmm.study.models import build_model
+from qrmm.study.samples.dataset import join
 from qrmm.study.training import signal_scores
 
 # The process, its mass, the number of test events and their seed.

@@ -16,6 +16,7 @@ MODULES = (
     "baselines",
     "features",
     "reading",
+    "table_reading",
     "topics",
     "neutrinos",
 )

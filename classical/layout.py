@@ -65,6 +65,10 @@ class MatrixLayout:
                 kept.flat[self.cell_names.index(name)] = False
         return kept
 
+    def spelling_of(self, name: str) -> str | None:
+        """qrmm's name for a cell or zone, if this is one."""
+        return _spellings(self).get(_parts(name))
+
     def resolve(self, names: Names) -> tuple[str, ...]:
         """qrmm's names for cells and zones written as m(j1,j2), E_T(j1), M_J_B and so on."""
         names = [names] if isinstance(names, str) else list(names)

@@ -12,9 +12,9 @@ from .classical.baselines.mlp import MLPClassifier as MLPClassifier
 from .classical.baselines.svm import OneClassSVM as OneClassSVM
 from .classical.baselines.svm import SVMClassifier as SVMClassifier
 from .classical.features import Features as Features
-from .classical.features import read_features as read_features
 from .classical.layout import C46_NAMES as C46_NAMES
 from .classical.layout import C46_SECTORS as C46_SECTORS
+from .classical.reading import read_features as read_features
 from .classical.rmm import c46 as c46
 from .classical.rmm import rmm as rmm
 from .classical.topics.detector import TopicDetector as TopicDetector

@@ -27,7 +27,7 @@ from qrmm.circuits.ibm.account import Account, ServiceError, talking_to_ibm
 from qrmm.circuits.ibm.counts import chunk_results, write_counts
 from qrmm.circuits.ibm.schedule import Schedule
 from qrmm.core.errors import InputError
-from qrmm.core.files import write_text
+from qrmm.core.outputs import write_text
 
 UNSENT, FETCHED = "UNSENT", "FETCHED"
 FAILED = ("ERROR", "CANCELLED", "LOST")

@@ -101,7 +101,8 @@ class TopicDetector(Detector):
 
     def _choose_words(self, X: np.ndarray) -> None:
         names = self.feature_names_ or tuple(f"x{i}" for i in range(X.shape[1]))
-        available = observables_in(names)
+        recipe = self.provenance_.recipe
+        available = observables_in(names) if recipe and recipe.observables else ()
         chosen = resolve_observables(self.observables or available)
         if lacking := [name for name in chosen if name not in available]:
             raise InputError(f"The table lacks {', '.join(lacking)}: use features='subsets'.")

@@ -41,6 +41,24 @@ def compare(
     ] = None,
     background: options.Background = None,
     signal: options.Signal = None,
+    table: options.Table = None,
+    label: options.Label = None,
+    background_label: options.BackgroundLabel = None,
+    columns: options.Columns = None,
+    drop: options.Drop = None,
+    weight: options.Weight = None,
+    missing: options.Missing = None,
+    missing_value: options.MissingValue = None,
+    table_selection: options.TableSelection = None,
+    test_table: Annotated[list[str] | None, Option(help="Test on this; --table trains.")] = None,
+    test_label: Annotated[str | None, Option(help="Its labels, if they are in a file.")] = None,
+    split: Annotated[
+        str | None, Option(help="A column of --table that says train, validation or test.")
+    ] = None,
+    test_background: Annotated[
+        list[str] | None, Option(help="Test on this; --background trains.")
+    ] = None,
+    test_signal: Annotated[list[str] | None, Option(help="Test on this; --signal trains.")] = None,
     models: Annotated[list[str] | None, Option(help="[default: vqc,mlp,bdt]")] = None,
     out: Out = None,
     backend: Annotated[
@@ -56,6 +74,9 @@ def compare(
     background_fraction: Fractions = None,
     spectrum: Spectrum = None,
     luminosity: Annotated[float | None, Option(help="In 1/fb, for S/B.")] = None,
+    cross_section: Annotated[
+        list[str] | None, Option(metavar="NAME=PB", help="A sample's cross section before cuts.")
+    ] = None,
     features: options.Kind = None,
     aggregation: options.Aggregation = None,
     slots: options.Slots = None,
@@ -71,7 +92,9 @@ def compare(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Train and test models on the same events. Without samples, use the bundled ones."""
-    settings = options.given(locals(), "assignments", "studies") | options.assigned(assignments)
+    settings = options.given(locals(), "assignments", "studies", "cross_section")
+    settings |= options.assigned(assignments)
+    settings["cross_sections"] = options.cross_sections(cross_section)
 
     from qrmm.report.tables import aucs
 
@@ -115,7 +138,7 @@ def topics(
 
     settings = _PAPER_SETTINGS | ({} if background or signal else _PAPER_SAMPLES) | given
     inputs = Study.parse({k: settings.get(k) for k in ("features", "observables")}, "topics")
-    columns = [own.recipe.names if own.recipe else () for _, own in inputs.setups()]
+    columns = [own.request.feature_set().names for _, own in inputs.setups()]
     masses = f"M_{SUBSETS[-1]}", "M_b1_b2_l1_l2"
     settings.setdefault("spectrum", [m for m in masses if all(m in names for names in columns)])
     _run([settings], leading_words, by_mixture)
@@ -136,6 +159,8 @@ def _run(studies: Sequence[Mapping[str, Any]], *tables: Any) -> None:
                 print_table(table.header, table.rows)
         for sentence in done["verdicts"].values():
             echo(sentence)
+        for best in done["best_columns"]:
+            echo("The best single column for {signal} is {column}, at {auc:.4f}.".format(**best))
         for warning in done["warnings"]:
             log(f"Warning: {warning}")
         echo(f"Report: {Path(done['folder'], run.REPORT)}")

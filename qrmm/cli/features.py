@@ -25,24 +25,41 @@ def features(
     luminosity: Annotated[
         float | None, Option(help="In 1/fb: makes the weights expected events.")
     ] = None,
+    sum_of_weights: Annotated[
+        float | None, Option(help="Of the whole data set, for a skim that does not record it.")
+    ] = None,
+    columns: options.Columns = None,
+    drop: options.Drop = None,
+    weight: options.Weight = None,
+    table_selection: options.TableSelection = None,
     jobs: options.Jobs = None,
     scheduler: options.Scheduler = None,
 ) -> None:
     """Compute C46 or the full matrix for each event."""
     settings = options.given(
-        locals(), "files", "out", "cross_section", "luminosity", "jobs", "scheduler"
+        locals(),
+        "files",
+        "out",
+        "cross_section",
+        "luminosity",
+        "sum_of_weights",
+        "jobs",
+        "scheduler",
     )
 
-    from qrmm.classical.features import iter_features
-    from qrmm.core.files import check_output, find_files
+    from qrmm.classical.reading import iter_features, require_known_columns
+    from qrmm.core.files import find_files
+    from qrmm.core.normalisation import Rate
     from qrmm.core.parallel import workers
     from qrmm.core.progress import counted
-    from qrmm.core.table import write_table
+    from qrmm.core.table_files import check_table_output, write_table
     from qrmm.study.description import Inputs
 
     inputs = Inputs.parse(settings, "features")
-    check_output(out, find_files(files))
-    how = replace(inputs.reading, cross_section=cross_section, luminosity=luminosity)
+    check_table_output(out, inputs=find_files(files))
+    if inputs.drop:
+        require_known_columns(inputs.drop, [files], inputs.request)
+    how = replace(inputs.reading, rate=Rate(cross_section, luminosity, sum_of_weights))
     with workers(jobs, scheduler):
-        chunks = iter_features(files, inputs.recipe, how)
+        chunks = iter_features(files, inputs.request, how, inputs.table_columns)
         echo(f"Wrote {write_table(counted(chunks, 'features'), out):,} events to {out}")

@@ -32,6 +32,8 @@ def submit(
     selection: options.Selection = None,
     sqrt_s: options.SqrtS = None,
     layout: options.Layout = None,
+    aggregation: options.StatedAggregation = None,
+    table_selection: options.TableSelection = None,
     allow_mismatch: options.AllowMismatch = False,
 ) -> None:
     """Score events on IBM hardware. After any interruption, the same command resumes."""
@@ -42,8 +44,8 @@ def submit(
     from qrmm.circuits.ibm.account import Account
     from qrmm.circuits.ibm.submission import FAILED, UNSENT, Submission, check_budget
     from qrmm.core.table import FeatureTable
-    from qrmm.events.read import Reading
     from qrmm.learning.saving import load
+    from qrmm.study.description import Inputs
     from qrmm.study.hardware import Work
     from qrmm.study.training import model_inputs
 
@@ -54,9 +56,10 @@ def submit(
         raise InputError("Give a model and its event files, or a comparison's folder alone.")
     if files:
         fitted = load(source)
-        tables = model_inputs(
-            fitted, files, Reading(sqrt_s, selection, layout), allow_mismatch=allow_mismatch
-        )
+        reading = {"sqrt_s": sqrt_s, "selection": selection, "layout": layout}
+        stated = {"aggregation": aggregation, "table_selection": table_selection}
+        inputs = Inputs.parse(reading | stated, "submit")
+        tables = model_inputs(fitted, files, inputs, allow_mismatch=allow_mismatch)
         table = FeatureTable.concatenate(tables)
         work = Work(
             fitted,
@@ -170,7 +173,7 @@ def fetch(
 ) -> None:
     """Download finished jobs and score their events. By default, of the newest submission."""
     from qrmm.circuits.backends.ibm import wait_for
-    from qrmm.core.table import SCORES, write_table
+    from qrmm.core.table_files import SCORES, write_table
     from qrmm.report.run import REPORT, add_hardware
     from qrmm.study.hardware import Work
 

@@ -14,6 +14,15 @@ def train(
     out: Annotated[Path, Option(help="The model file to write.")],
     background: options.Background = None,
     signal: options.Signal = None,
+    table: options.Table = None,
+    label: options.Label = None,
+    background_label: options.BackgroundLabel = None,
+    columns: options.Columns = None,
+    drop: options.Drop = None,
+    weight: options.Weight = None,
+    missing: options.Missing = None,
+    missing_value: options.MissingValue = None,
+    table_selection: options.TableSelection = None,
     backend: options.Backend = None,
     start_from: Annotated[Path | None, Option(help="A saved model to fine-tune.")] = None,
     assignments: options.ModelOptions = None,
@@ -33,8 +42,8 @@ def train(
     settings = options.given(locals(), "model", "out", "assignments", "start_from")
 
     from qrmm.core.errors import choose
-    from qrmm.core.files import check_output, find_files
-    from qrmm.learning.saving import save
+    from qrmm.core.files import find_files
+    from qrmm.learning.saving import MODEL_FILE, save
     from qrmm.study import training
     from qrmm.study.description import Training
     from qrmm.study.models import MODELS
@@ -42,8 +51,7 @@ def train(
     choose("model", model, MODELS)
     settings |= {"models": model, **options.assigned(assignments, model)}
     parsed = Training.parse(settings, "train")
-    samples = (*parsed.background, *parsed.signal)
-    check_output(out, [path for sample in samples for path in find_files(sample.files)])
+    MODEL_FILE.check_output(out, find_files(start_from) if start_from else ())
     fitted = training.train(parsed, start_from, verbose=True)
     save(fitted, out)
     for name, value in training.fit_details(fitted).items():
@@ -59,23 +67,31 @@ def score(
     selection: options.Selection = None,
     sqrt_s: options.SqrtS = None,
     layout: options.Layout = None,
+    aggregation: options.StatedAggregation = None,
+    columns: options.Columns = None,
+    drop: options.Drop = None,
+    weight: options.Weight = None,
+    missing_value: options.MissingValue = None,
+    table_selection: options.TableSelection = None,
     allow_mismatch: options.AllowMismatch = False,
 ) -> None:
     """Score each event with a saved model."""
-    from qrmm.core.files import check_output, find_files
+    settings = options.given(locals(), "model", "files", "out", "backend", "allow_mismatch")
+
+    from qrmm.core.files import find_files
     from qrmm.core.progress import counted
-    from qrmm.core.table import SCORES, write_table
-    from qrmm.events.read import Reading
+    from qrmm.core.table_files import SCORES, check_table_output, write_table
     from qrmm.learning.saving import load
     from qrmm.study.backends import describe_cost
+    from qrmm.study.description import Inputs
     from qrmm.study.training import model_inputs, score_table, set_backend
 
-    check_output(out, find_files([model, *files]))
+    check_table_output(out, SCORES, find_files([model, *files]))
     fitted = load(model).set_params(verbose=True)
     if backend:
         set_backend(fitted, backend)
     tables = model_inputs(
-        fitted, files, Reading(sqrt_s, selection, layout), allow_mismatch=allow_mismatch
+        fitted, files, Inputs.parse(settings, "score"), allow_mismatch=allow_mismatch
     )
     if backend:
         first = next(tables)

@@ -23,6 +23,9 @@ Kind = Annotated[
     str | None, Option(help="c46, rmm, subsets, or none for the extras alone.  [default: c46]")
 ]
 Aggregation = Annotated[str | None, Option(help="frobenius or sum.  [default: frobenius]")]
+StatedAggregation = Annotated[
+    str | None, Option(help="That of C46, where the model or the table has no record of it.")
+]
 Slots = Annotated[
     str | None,
     Option(help="Objects kept per type: one number, or five (10,10,5,5,5).  [default: 10]"),
@@ -54,6 +57,22 @@ ModelOptions = Annotated[
     Option("--set", metavar="[MODEL.]KEY=VALUE", help="Change a setting, as in vqc.n_layers=8."),
 ]
 
+Table = Annotated[
+    list[str] | None, Option(help="A table with labels, in place of --background and --signal.")
+]
+Label = Annotated[str | None, Option(help="Its labels: a column's name or position, or a file.")]
+BackgroundLabel = Annotated[str | None, Option(help="The background's label.  [default: 0]")]
+Columns = Annotated[list[str] | None, Option(help="A table's only features, as in a,b,c.")]
+Drop = Annotated[list[str] | None, Option(help="Columns that are not features.")]
+Weight = Annotated[
+    str | None, Option(help="The column of weights, or none.  [default: one called weight]")
+]
+Missing = Annotated[str | None, Option(help="fill or refuse a table's gaps.  [default: fill]")]
+MissingValue = Annotated[float | None, Option(help="A number that stands for a gap, such as -999.")]
+TableSelection = Annotated[
+    str | None, Option(help="The selection that a table without a record was made with.")
+]
+
 Backend = Annotated[str | None, Option(help="A name from `qrmm backends`, or a TOML file.")]
 
 _LISTS = ("slots", "exclude", "extras", "observables", "spectrum")
@@ -66,11 +85,30 @@ def given(arguments: Mapping[str, Any], *but: str) -> dict[str, Any]:
         if value := options.get(key):
             text = value if isinstance(value, str) else ",".join(value)
             options[key] = re.findall(r"(?:[^,;\s(]|\([^)]*\))+", text)  # m(j1,j2) stays whole
+    for key in ("columns", "drop"):  # a column's name can hold spaces
+        if value := options.get(key):
+            options[key] = [name.strip() for name in ",".join(value).split(",") if name.strip()]
     return {
         key: value
         for key, value in options.items()
         if value not in (None, []) and value is not False
     }
+
+
+def cross_sections(assignments: list[str] | None) -> dict[str, float]:
+    """From NAME=PB."""
+    found = {}
+    for assignment in assignments or ():
+        name, _, value = assignment.rpartition("=")
+        try:
+            found[name.strip()] = float(value)
+        except ValueError:
+            name = ""
+        if not name:
+            raise InputError(
+                f"--cross-section takes NAME=PB, such as sh500=0.01: got {assignment!r}."
+            )
+    return found
 
 
 def assigned(assignments: list[str] | None, only_model: str = "") -> dict[str, Any]:

@@ -7,6 +7,7 @@ from qrmm.cli import options
 from qrmm.core.errors import InputError, choose
 
 KINDS = {kind: kind for kind in ("rmm", "zones", "c46", "correlation")}
+_CREATOR = "Drawn by qrmm plot"  # by which a picture may later be replaced
 
 
 def plot(
@@ -25,12 +26,13 @@ def plot(
     """Draw a matrix, the 46 zones, mean C46 or its correlations."""
     settings = options.given(locals(), "kind", "out", "files", "event")
 
-    from qrmm.classical.features import iter_features
     from qrmm.classical.layout import DEFAULT_SLOTS, matrix_layout
-    from qrmm.core.files import atomic_path, check_output, find_files
+    from qrmm.classical.reading import iter_features
+    from qrmm.core.files import find_files
+    from qrmm.core.outputs import atomic_path, check_output
     from qrmm.report import feature_plots as draw
     from qrmm.study.description import Inputs
-    from qrmm.study.samples import name_samples
+    from qrmm.study.samples.naming import name_samples
 
     kind, samples = choose("plot", kind, KINDS), name_samples(files or [])
     choose("picture type", out.suffix, dict.fromkeys((".png", ".pdf", ".svg")))
@@ -42,8 +44,8 @@ def plot(
         [path for group in samples.values() for path in find_files(group)],
         " + ".join(samples),
     )
-    check_output(out, paths)
-    tables = iter_features(paths, inputs.recipe, inputs.reading)
+    check_output(out, "plot", lambda old: _CREATOR.encode() in old.read_bytes(), paths)
+    tables = iter_features(paths, inputs.request, inputs.reading) if paths else iter(())
     if kind == "zones":
         figure = draw.zones_figure(shape)
     elif kind == "correlation":
@@ -51,7 +53,7 @@ def plot(
         figure = draw.correlation_figure(covariance, names, title)
     elif kind == "c46":
         found = {
-            n: draw.moments(iter_features(p, inputs.recipe, inputs.reading))
+            n: draw.moments(iter_features(p, inputs.request, inputs.reading))
             for n, p in samples.items()
         }
         if len(columns := {names for names, _, _ in found.values()}) > 1:
@@ -71,5 +73,5 @@ def plot(
             )
         figure = draw.matrix_figure(cells.reshape(shape.size, -1), shape, title)
     with atomic_path(out) as scratch:
-        figure.savefig(scratch, dpi=130)
+        figure.savefig(scratch, dpi=130, metadata={"Creator": _CREATOR})
     echo(f"Wrote {out}")

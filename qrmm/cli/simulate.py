@@ -31,9 +31,9 @@ def simulate(
 ) -> None:
     """Generate events with Pythia 8 and FastJet."""
     import qrmm
-    from qrmm.core.files import check_output, find_files
+    from qrmm.events.formats.native import EVENTS
 
-    check_output(out, [path for given in (card, lhe) if given for path in find_files(given)])
+    EVENTS.check_output(out)
     sample = qrmm.simulate(
         process,
         events,
@@ -49,10 +49,15 @@ def simulate(
     )
     qrmm.write_events(sample, out)
 
-    details = sample.sources[0].details
-    cut_flow, cross_section = details["cut_flow"], details["cross_section_pb"]
+    cut_flow, normalisation = sample.sources[0].cut_flow, sample.provenance.normalisation
+    assert normalisation is not None and normalisation.cross_section is not None
+    cross_section = normalisation.cross_section
     rows = ((cut, f"{n:,}", f"{n / cut_flow['generated']:.1%}") for cut, n in cut_flow.items())
     print_table(("Cut flow", "Events", "Share"), rows)
-    kept = sample.weights.sum() / details["sum_of_weights"]
+    kept = sample.weights.sum() / normalisation.sum_of_weights
     echo(f"Cross section: {cross_section:.4g} pb, and {cross_section * kept:.4g} pb after cuts")
+    if normalisation.origin == "placeholder":
+        echo(
+            "The couplings are placeholders, so give a cross section of your own for event counts."
+        )
     echo(f"Wrote {len(sample):,} events at √s = {sample.sqrt_s:g} GeV to {out}")

@@ -1,10 +1,8 @@
-"""Finding input files, and writing outputs so that a failure loses nothing."""
+"""Finding and reading input files."""
 
 import glob
 import hashlib
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -51,36 +49,6 @@ def find_files(patterns: Paths) -> list[Path]:
 def checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def check_output(path: PathLike, inputs: Iterable[Path] = ()) -> Path:
-    """Refuse, before any work, an output that cannot be written or would replace an input."""
-    path = Path(path).expanduser()
-    if path.is_dir():
-        raise IsADirectoryError(f"The output {path} is a folder. Give a file name.")
-    if path.exists() and any(path.samefile(other) for other in inputs):
-        raise InputError(f"The output {path} is also an input. Choose another name.")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not os.access(path.parent, os.W_OK):
-        raise PermissionError(f"Cannot write in {path.parent}.")
-    return path
-
-
-@contextmanager
-def atomic_path(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path that becomes `path` only if the block succeeds."""
-    path = check_output(path)
-    scratch = Path(tempfile.mkdtemp(prefix=".qrmm-", dir=path.parent))
-    try:
-        yield scratch / path.name
-        os.replace(scratch / path.name, path)
-    finally:
-        shutil.rmtree(scratch, ignore_errors=True)
-
-
-def write_text(path: PathLike, text: str) -> None:
-    with atomic_path(path) as scratch:
-        scratch.write_text(text, encoding="utf-8")
 
 
 @contextmanager

@@ -1,111 +1,162 @@
-"""How a sample was made and which files it came from.
+"""The record of what a sample is.
 
 Two samples that were made differently can be told apart for that reason alone, which gives a
-fine and false AUC. So this record travels with events, feature tables and models.
+fine and false AUC. So this record travels with events, feature tables, models and scores.
 """
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, fields
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
+from immutabledict import immutabledict
 
 from qrmm.core.errors import InputError
-
-# An event's identity: the first 64 bits of its file's SHA-256, and its entry in that file.
-EVENT_ID = np.dtype([("file", "<u8"), ("entry", "<i8")])
-
-
-@dataclass(frozen=True)
-class Source:
-    """One input file. `details` holds what is known of it, such as generator settings."""
-
-    name: str
-    checksum: str
-    details: Mapping[str, Any] = field(default_factory=dict)
-
-    def event_ids(self, entries: np.ndarray) -> np.ndarray:
-        ids = np.empty(len(entries), EVENT_ID)
-        ids["file"], ids["entry"] = int(self.checksum[:16], 16), entries
-        return ids
+from qrmm.core.normalisation import Normalisation
+from qrmm.core.records import FrozenMap, record
+from qrmm.core.sources import Source
 
 
-def merge_sources(groups: Iterable[Iterable[Source]]) -> tuple[Source, ...]:
-    return tuple({source.checksum: source for group in groups for source in group}.values())
+@record
+class Recipe:
+    """How a table's columns were computed from events. A table may keep only some of them."""
+
+    kind: str
+    aggregation: str | None = None
+    slots: tuple[int, ...] | None = None
+    exclude: tuple[str, ...] = ()
+    extras: tuple[str, ...] = ()
+    observables: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class Provenance:
-    """Everything that must agree between samples. None means unknown, and matches anything."""
+    """How a sample was made. None means unknown."""
 
     sqrt_s: float | None = None
     level: str | None = None  # "parton", "particle" or "detector"
-    cuts: Mapping[str, float] | None = None
-    generator_filter: Mapping[str, float] | None = None
-    reconstruction: Mapping[str, float] | None = None  # where it departs from the default
+    cuts: FrozenMap[float] | None = None
+    generator_filter: FrozenMap[float] | None = None
+    reconstruction: FrozenMap[float] | None = None  # where it departs from the default
     tagger: str | None = None
     missing: tuple[str, ...] | None = None  # collections that the file lacks
-    features: str | None = None
-    slots: tuple[int, ...] | None = None
-    aggregation: str | None = None
-    excluded: tuple[str, ...] | None = None
+    recipe: Recipe | None = None
+    filled: FrozenMap[float] = immutabledict()  # the value put into each column's gaps
+    normalisation: Normalisation | None = None
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+    def differences(self, other: "Provenance") -> list[str]:
+        """What is known to differ, of all that a model could notice."""
+        ours, theirs = self._conditions(), other._conditions()
+        return [
+            _describe(name, ours[name], theirs[name])
+            for name in ours
+            if name in theirs and not _agree(name, ours[name], theirs[name])
+        ]
 
-    @classmethod
-    def from_dict(cls, values: Mapping[str, Any]) -> Self:
-        restored: dict[str, Any] = {
-            key: tuple(value) if isinstance(value, list) else value for key, value in values.items()
+    def _conditions(self) -> dict[str, Any]:
+        """The known ones, by the name that a message gives them."""
+        conditions: dict[str, Any] = {
+            "√s": self.sqrt_s,
+            "level": self.level,
+            "cuts": self.cuts,
+            "generator filter": self._effective_filter(),
+            "reconstruction": self.reconstruction,
+            "tagger": self.tagger,
+            "missing collections": self.missing,
         }
-        return cls(**restored)
+        if self.recipe is not None:
+            conditions |= {
+                "features": self.recipe.kind,
+                "slots": self.recipe.slots,
+                "aggregation": self.recipe.aggregation,
+                "excluded": self.recipe.exclude,
+            }
+        return {name: value for name, value in conditions.items() if value is not None}
 
-    def differences(self, other: Self) -> list[str]:
-        found = []
-        for name in (entry.name for entry in fields(self)):
-            ours, theirs = self._comparable(name), other._comparable(name)
-            if ours is None or theirs is None or ours == theirs:
-                continue
-            if name == "sqrt_s":
-                if not math.isclose(ours, theirs, rel_tol=1e-4):
-                    found.append(f"√s ({ours:g} GeV against {theirs:g} GeV)")
-            elif isinstance(ours, Mapping):
-                changes = ", ".join(
-                    f"{key} {_cut_value(ours, key)} against {_cut_value(theirs, key)}"
-                    for key in {**ours, **theirs}
-                    if ours.get(key) != theirs.get(key)
-                )
-                found.append(f"{name.replace('_', ' ')} ({changes})")
-            else:
-                label = "missing collections" if name == "missing" else name
-                found.append(f"{label} ({ours or 'none'} against {theirs or 'none'})")
-        return found
-
-    def _comparable(self, name: str) -> Any:
-        if name != "generator_filter" or self.generator_filter is None:
-            return getattr(self, name)
-        # A filter that the event cuts repeat only saved generator time.
+    def _effective_filter(self) -> Mapping[str, float] | None:
+        """A filter that the event cuts repeat only saved generator time."""
+        if self.generator_filter is None:
+            return None
         cuts = self.cuts or {}
         return {key: n for key, n in self.generator_filter.items() if cuts.get(key, 0) < n}
 
 
-def mismatches(samples: Mapping[str, Provenance]) -> list[str]:
-    """One sentence for each sample that is known to differ from an earlier one."""
-    named = list(samples.items())
-    found = []
-    for position, (name, provenance) in enumerate(named):
-        for earlier_name, earlier in named[:position]:
-            if differences := earlier.differences(provenance):
-                found.append(f"{earlier_name} and {name} differ in {' and in '.join(differences)}.")
-                break
-    return found
+_CONDITION_FIELDS = (
+    *("sqrt_s", "level", "cuts", "generator_filter", "reconstruction"),
+    *("tagger", "missing", "recipe"),
+)
 
 
-def require_match(samples: Mapping[str, Provenance], advice: str = "") -> None:
-    if found := mismatches(samples):
-        raise InputError(f"{found[0]} {advice}".strip())
+class Joiner:
+    """Checks that parts can form one sample, and builds its record. Each part costs the same."""
+
+    def __init__(self) -> None:
+        self._kinds: dict[Provenance, object] = {}  # each way of making, and its first part
+        self._normalisations: dict[int, Normalisation | None] = {}
+        self._sources: dict[str, Source] = {}
+
+    def add(self, label: object, provenance: Provenance, sources: Iterable[Source] = ()) -> None:
+        kind = replace(provenance, normalisation=None)
+        if kind not in self._kinds:
+            for earlier, earlier_label in self._kinds.items():
+                require_match(earlier_label, earlier, label, kind, "They cannot form one sample.")
+                if earlier.filled != kind.filled:
+                    raise InputError(f"{earlier_label} and {label} had their gaps filled unalike.")
+            self._kinds[kind] = label
+        # The chunks of a stream share one object, which need not be gone through again.
+        self._normalisations[id(provenance.normalisation)] = provenance.normalisation
+        # A file's last chunk has the complete account of it.
+        self._sources |= {source.checksum: source for source in sources}
+
+    @property
+    def provenance(self) -> Provenance:
+        """What any part does not know is unknown of the whole."""
+        unknown = {
+            name: None
+            for name in _CONDITION_FIELDS
+            if any(getattr(kind, name) is None for kind in self._kinds)
+        }
+        return replace(next(iter(self._kinds)), normalisation=self._normalisation(), **unknown)  # type: ignore[arg-type]
+
+    @property
+    def sources(self) -> tuple[Source, ...]:
+        return tuple(self._sources.values())
+
+    def _normalisation(self) -> Normalisation | None:
+        known = [one for one in self._normalisations.values() if one is not None]
+        if len(known) < len(self._normalisations):
+            return None
+        return Normalisation.join(production for one in known for production in one.productions)
 
 
-def _cut_value(cuts: Mapping[str, float], key: str) -> str:
-    return f"{cuts[key]:g}" if key in cuts else "none"
+def mismatch(name: object, first: Provenance, other_name: object, second: Provenance) -> str | None:
+    """A sentence, if two samples are known to differ."""
+    if differences := first.differences(second):
+        return f"{name} and {other_name} differ in {' and in '.join(differences)}."
+    return None
+
+
+def require_match(
+    name: object, first: Provenance, other_name: object, second: Provenance, advice: str = ""
+) -> None:
+    if problem := mismatch(name, first, other_name, second):
+        raise InputError(f"{problem} {advice}".strip())
+
+
+def _agree(name: str, ours: Any, theirs: Any) -> bool:
+    return math.isclose(ours, theirs, rel_tol=1e-4) if name == "√s" else ours == theirs
+
+
+def _describe(name: str, ours: Any, theirs: Any) -> str:
+    if name == "√s":
+        return f"√s ({ours:g} GeV against {theirs:g} GeV)"
+    if not isinstance(ours, Mapping):
+        return f"{name} ({ours or 'none'} against {theirs or 'none'})"
+    unset = "default" if name == "reconstruction" else "none"
+
+    def shown(values: Mapping[str, float], key: str) -> str:
+        return f"{values[key]:g}" if key in values else unset
+
+    changed = [key for key in {**ours, **theirs} if ours.get(key) != theirs.get(key)]
+    changes = (f"{key} {shown(ours, key)} against {shown(theirs, key)}" for key in changed)
+    return f"{name} ({', '.join(changes)})"

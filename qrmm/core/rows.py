@@ -9,7 +9,7 @@ def row_hashes(values: np.ndarray) -> np.ndarray:
     """A 64-bit hash of each row, the same on every machine and for float32 and float64."""
     columns = np.arange(1, values.shape[1] + 1, dtype=np.uint64) << np.uint64(32)
     hashes = np.empty(len(values), np.uint64)
-    step = max(1, _CHUNK_VALUES // values.shape[1])
+    step = max(1, _CHUNK_VALUES // max(1, values.shape[1]))
     for start in range(0, len(values), step):
         # Adding zero turns -0.0 into 0.0.
         bits = (values[start : start + step].astype(np.float32) + np.float32(0)).view(np.uint32)

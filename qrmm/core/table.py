@@ -1,27 +1,30 @@
 """The feature table: values, names, weights, event identities and provenance."""
 
-import csv
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
-from pathlib import Path
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from qrmm.core import hdf5
-from qrmm.core.errors import InputError
-from qrmm.core.files import PathLike, atomic_path
-from qrmm.core.provenance import Provenance, Source, merge_sources
+from qrmm.core.errors import InputError, unknown_name
+from qrmm.core.files import PathLike
+from qrmm.core.provenance import Joiner, Provenance
+from qrmm.core.sources import Source
 
-FEATURES = hdf5.Format("features", 1)
-SCORES = hdf5.Format("scores", 1)
 CHUNK_BYTES = 2**24
 _ROW_FIELDS = ("values", "weights", "ids")
 
 
 @dataclass(frozen=True, eq=False)
 class FeatureTable:
-    """One row per event. It converts to its `values`, so any estimator takes it as X."""
+    """One row per event. It converts to its `values`, so any estimator takes it as X.
+
+    `table["MET"]` is a column, and `table[["MET", "ET_j"]]` a table of those columns. A slice, a
+    mask or row numbers give a table of those events, and one number gives that row by name.
+    """
 
     values: np.ndarray
     names: tuple[str, ...]
@@ -38,32 +41,158 @@ class FeatureTable:
                 f"{rows} weights and {len(self.ids)} identities."
             )
 
+    @classmethod
+    def from_array(
+        cls, values: ArrayLike, names: Sequence[str] | None = None, weights: ArrayLike | None = None
+    ) -> "FeatureTable":
+        """A table of your own numbers, with one row for each event.
+
+        Parameters
+        ----------
+        values : array of shape (events, ...)
+            Further dimensions are flattened. NaN marks a missing value.
+        names : list of str, optional
+            By default x0, x1 and so on.
+        weights : array of shape (events,), optional
+        """
+        try:
+            with np.errstate(over="ignore"):
+                numbers = np.array(values, np.float32, order="C", ndmin=1)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"A table takes rows of numbers: {error}") from error
+        numbers = numbers.reshape(len(numbers), int(np.prod(numbers.shape[1:])))
+        names = numbered_names(numbers.shape[1]) if names is None else tuple(map(str, names))
+        require_unique(names, "The table")
+        weights = np.ones(len(numbers)) if weights is None else np.array(weights, np.float64)
+        source = Source("arrays", hashlib.sha256(numbers.ravel().data).hexdigest())
+        ids = source.event_ids(np.arange(len(numbers)))
+        return cls(numbers, names, weights, ids, sources=(source,))
+
+    @classmethod
+    def from_pandas(cls, frame: Any, weight: str | None = None) -> "FeatureTable":
+        """A table of a DataFrame's columns. `weight` names the one that holds the weights.
+
+        A frame from `to_pandas` brings back its weights, identities and record, also after its
+        rows were filtered or sorted.
+        """
+        if weight is not None and weight not in frame.columns:
+            raise InputError(unknown_name("column", weight, map(str, frame.columns)))
+        features = frame if weight is None else frame.drop(columns=weight)
+        for name, dtype in features.dtypes.items():
+            if dtype.kind not in "biuf":
+                raise InputError(f"The column {name!r} holds {dtype}, not numbers. Drop it.")
+        table = cls.from_array(
+            features.to_numpy(float, na_value=np.nan),
+            column_names_of(features),
+            None if weight is None else frame[weight],
+        )
+        if list(frame.index.names) != ["file", "entry", "weight"]:
+            return table
+        table.ids["file"], table.ids["entry"] = map(frame.index.get_level_values, ("file", "entry"))
+        if weight is None:
+            table = replace(table, weights=frame.index.get_level_values("weight").to_numpy(float))
+        provenance, sources, names = frame.attrs.get("qrmm", (Provenance(), table.sources, ()))
+        if not set(table.names) <= set(names):  # the recipe cannot make the user's own columns
+            provenance = replace(provenance, recipe=None)
+        return replace(table, provenance=provenance, sources=sources)
+
+    def to_pandas(self) -> Any:
+        """A DataFrame of the features. Its index holds each event's file, entry and weight."""
+        import pandas as pd
+
+        index = pd.MultiIndex.from_arrays(
+            [self.ids["file"], self.ids["entry"], self.weights], names=["file", "entry", "weight"]
+        )
+        frame = pd.DataFrame(self.values, index, list(self.names))
+        frame.attrs["qrmm"] = self.provenance, self.sources, self.names
+        return frame
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.values.shape
+
     def __len__(self) -> int:
         return len(self.weights)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self.values, dtype=dtype, copy=copy)
 
-    def __getitem__(self, rows: Any) -> "FeatureTable":
-        return replace(self, **{name: getattr(self, name)[rows] for name in _ROW_FIELDS})
+    def __iter__(self) -> Iterator[dict[str, float]]:
+        return (self[row] for row in range(len(self)))
+
+    def __getitem__(self, which: Any) -> Any:
+        if isinstance(which, tuple):  # as scikit-learn indexes: table[rows, ...], table[:, columns]
+            rows, columns = which
+            return self[rows] if columns is Ellipsis else self.values[rows, columns]
+        if isinstance(which, str):
+            return self.values[:, self._positions([which])[0]]
+        if isinstance(which, list) and which and all(isinstance(name, str) for name in which):
+            return self.with_columns(which)
+        if isinstance(which, int | np.integer):
+            return dict(zip(self.names, self.values[which].tolist(), strict=True))
+        return replace(self, **{name: getattr(self, name)[which] for name in _ROW_FIELDS})
 
     def __repr__(self) -> str:
         return f"<FeatureTable: {len(self)} events, {len(self.names)} features>"
 
+    def with_columns(self, names: Sequence[str]) -> "FeatureTable":
+        """These columns, in this order."""
+        if tuple(names) == self.names:
+            return self
+        return replace(self, names=tuple(names), values=self.values.take(self._positions(names), 1))
+
+    def without_columns(self, names: Iterable[str]) -> "FeatureTable":
+        dropped = set(names)
+        return self.with_columns([name for name in self.names if name not in dropped])
+
+    def _positions(self, names: Sequence[str]) -> list[int]:
+        position = {name: column for column, name in enumerate(self.names)}
+        for name in names:
+            if name not in position:
+                raise InputError(unknown_name("column", name, self.names))
+        return [position[name] for name in names]
+
+    def with_gaps_filled(self, fills: Mapping[str, float]) -> "FeatureTable":
+        """Put these values into the gaps, and add for each column one that marks its gaps."""
+        if not fills or self.provenance.filled:
+            return self
+        columns = self._positions(list(fills))
+        gaps, values = np.isnan(self.values[:, columns]), self.values.copy()
+        values[:, columns] = np.where(gaps, list(fills.values()), values[:, columns])
+        return replace(
+            self,
+            values=np.hstack([values, gaps], dtype=values.dtype),
+            names=(*self.names, *map(gap_marker, fills)),
+            provenance=replace(self.provenance, filled=fills),
+        )
+
     @staticmethod
     def concatenate(parts: Iterable["FeatureTable"]) -> "FeatureTable":
+        """Join tables that were made alike. Columns are matched by name."""
         parts = list(parts)
+        if not parts:
+            raise InputError("There are no tables to join.")
         if len(parts) == 1:
             return parts[0]
-        rows: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in _ROW_FIELDS
-        }
-        return replace(parts[0], sources=merge_sources(part.sources for part in parts), **rows)
+        joiner, names = Joiner(), parts[0].names
+        for number, part in enumerate(parts, start=1):
+            joiner.add(f"Table {number}", part.provenance, part.sources)
+            if problem := column_difference(names, part.names):
+                raise InputError(f"Tables 1 and {number} have different columns: {problem}.")
+        parts = [part.with_columns(names) for part in parts]
+        values, weights, ids = (
+            np.concatenate([getattr(part, name) for part in parts]) for name in _ROW_FIELDS
+        )
+        return FeatureTable(values, names, weights, ids, joiner.provenance, joiner.sources)
 
-    def require_finite(self, label: object) -> None:
-        for names, values in ((self.names, self.values), (("weight",), self.weights[:, None])):
-            if not np.isfinite(values).all():
-                row, column = np.argwhere(~np.isfinite(values))[0]
+    def require_finite(self, label: object, *, gaps_allowed: bool = False) -> None:
+        unusable = np.isinf(self.values) if gaps_allowed else ~np.isfinite(self.values)
+        for names, values, bad in (
+            (self.names, self.values, unusable),
+            (("weight",), self.weights[:, None], ~np.isfinite(self.weights[:, None])),
+        ):
+            if bad.any():
+                row, column = np.argwhere(bad)[0]
                 found = "NaN" if np.isnan(values[row, column]) else "infinite"
                 raise InputError(
                     f"{label}: {names[column]} is {found} at entry {self.ids['entry'][row]}. "
@@ -71,63 +200,39 @@ class FeatureTable:
                 )
 
     def write(self, path: PathLike) -> None:
+        """Store the table with its record: as CSV if `path` ends in .csv, else as HDF5."""
+        from qrmm.core.table_files import write_table
+
         write_table([self], path)
 
 
-def write_table(
-    chunks: Iterable[FeatureTable], path: PathLike, kind: hdf5.Format = FEATURES
-) -> int:
-    """Stream chunks to a CSV file if `path` ends in .csv, else to HDF5. Returns the row count."""
-    if Path(path).suffix.lower() == ".csv":
-        return _write_csv(chunks, path)
-    sources: tuple[Source, ...] = ()
-    with kind.create(path) as file:
-        for chunk in chunks:
-            single = kind is not FEATURES and len(chunk.names) == 1
-            hdf5.append(file, kind.kind, chunk.values[:, 0] if single else chunk.values)
-            hdf5.append(file, "weights", chunk.weights)
-            hdf5.append(file, "ids", chunk.ids)
-            sources = merge_sources([sources, chunk.sources])
-        header = {
-            "names": chunk.names,
-            "provenance": chunk.provenance.to_dict(),
-            "sources": [asdict(source) for source in sources],
-        }
-        hdf5.write_header(file, header)
-        return len(file["weights"])
+# pandas takes the names of a sequence's rows, which `pd.DataFrame(table)` would otherwise lose.
+Sequence.register(FeatureTable)
 
 
-def _write_csv(chunks: Iterable[FeatureTable], path: PathLike) -> int:
-    rows = 0
-    with atomic_path(path) as scratch, scratch.open("w", encoding="utf-8", newline="") as file:
-        for position, chunk in enumerate(chunks):
-            if position == 0:
-                names = [spreadsheet_text(name) for name in chunk.names]
-                csv.writer(file, lineterminator="\n").writerow(["file", "entry", "weight", *names])
-            # The prefix keeps a spreadsheet from reading a checksum such as 12e4... as a number.
-            line = "sha256:%016x,%d,%r" + ",%.9g" * len(chunk.names) + "\n"
-            columns = zip(chunk.ids.tolist(), chunk.weights.tolist(), chunk.values, strict=True)
-            file.writelines(line % (*ids, weight, *row.tolist()) for ids, weight, row in columns)
-            rows += len(chunk)
-    return rows
+def numbered_names(width: int) -> tuple[str, ...]:
+    return tuple(f"x{column}" for column in range(width))
 
 
-def spreadsheet_text(text: str) -> str:
-    """Keep a name from being run as a formula when the CSV is opened."""
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+def gap_marker(name: str) -> str:
+    return f"{name} is missing"
 
 
-def iter_table(path: Path, kind: hdf5.Format = FEATURES) -> Iterator[FeatureTable]:
-    """Read a stored table in chunks. An empty table gives one empty chunk."""
-    with kind.open(path) as file:
-        header = hdf5.read_header(file)
-        names = tuple(header["names"])
-        provenance = Provenance.from_dict(header["provenance"])
-        sources = tuple(Source(**source) for source in header["sources"])
-        step = max(1, CHUNK_BYTES // (4 * len(names)))
-        for start in range(0, max(1, len(file["weights"])), step):
-            values, weights, ids = (
-                file[name][start : start + step] for name in (kind.kind, "weights", "ids")
-            )
-            values = values.reshape(len(ids), len(names))
-            yield FeatureTable(values, names, weights, ids, provenance, sources)
+def column_names_of(X: Any) -> tuple[str, ...] | None:
+    """The names of a table's or a DataFrame's columns. None if they only have positions."""
+    if isinstance(X, FeatureTable):
+        return X.names
+    columns = list(getattr(X, "columns", ()))
+    return tuple(map(str, columns)) if any(isinstance(name, str) for name in columns) else None
+
+
+def column_difference(first: Sequence[str], second: Sequence[str]) -> str | None:
+    """How two sets of names differ, whatever their order."""
+    odd = sorted(set(first) ^ set(second))
+    return f"only one has {', '.join(odd[:5])}" if odd else None
+
+
+def require_unique(names: Sequence[str], label: object) -> None:
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise InputError(f"{label} has two columns named {name!r}.")

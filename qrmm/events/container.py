@@ -10,7 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from qrmm.core.errors import InputError, unknown_name
-from qrmm.core.provenance import Provenance, Source, merge_sources
+from qrmm.core.normalisation import Normalisation, Production
+from qrmm.core.provenance import Joiner, Provenance
+from qrmm.core.sources import Source
 
 # In the order of the rapidity-mass matrix.
 OBJECT_TYPES = ("jets", "bjets", "muons", "electrons", "photons")
@@ -100,32 +102,54 @@ class Events:
         cls,
         *,
         sqrt_s: float,
-        met: ArrayLike,
-        met_phi: ArrayLike,
+        met: Any,
+        met_phi: ArrayLike | None = None,
         weights: ArrayLike | None = None,
         extras: Mapping[str, ArrayLike] | None = None,
-        **objects: Collection,
+        **objects: Any,
     ) -> "Events":
-        """Build events in memory. Types that are left out are empty."""
-        for name in objects.keys() - OBJECT_TYPES:
-            raise InputError(unknown_name("object type", name, OBJECT_TYPES))
-        met = np.asarray(met, np.float32)
+        """Build events in memory. All momenta are in GeV.
+
+        Parameters
+        ----------
+        met, met_phi : arrays of shape (events,)
+            Or `met` alone, as an Awkward or `vector` array with pt and phi, or px and py.
+        jets, bjets, muons, electrons, photons : Collection, or Awkward or `vector` array
+            With pt, eta and phi, or px, py and pz. Jets can add a mass or an energy. Types that
+            are left out are empty.
+        """
+        if unknown := sorted(objects.keys() - OBJECT_TYPES):
+            raise InputError(unknown_name("object type", unknown[0], OBJECT_TYPES))
+        if met_phi is None:
+            from qrmm.events.vectors import met_columns
+
+            met, met_phi = met_columns(met)
+        met = np.array(met, np.float32)
         empty = Collection.from_columns(np.zeros(len(met), int))
-        collections: dict[str, Any] = {name: objects.get(name, empty) for name in OBJECT_TYPES}
-        digest = hashlib.sha256(met.tobytes())
-        for collection in collections.values():
-            digest.update(collection.rows)
-        source = Source("arrays", digest.hexdigest())
-        return cls(
+        collections: dict[str, Any] = {
+            name: _collection(name, objects.get(name, empty)) for name in OBJECT_TYPES
+        }
+        weights = np.ones(len(met)) if weights is None else np.array(weights, np.float64)
+        source = Source("arrays", content_checksum(met, collections.values()))
+        production = Production(source.checksum, weights.sum(), frozenset({source.file_id}))
+        events = cls(
             **collections,
             met=met,
-            met_phi=np.asarray(met_phi, np.float32),
-            weights=np.ones(len(met)) if weights is None else np.asarray(weights, np.float64),
+            met_phi=np.array(met_phi, np.float32),
+            weights=weights,
             ids=source.event_ids(np.arange(len(met))),
-            provenance=Provenance(sqrt_s=checked_sqrt_s(sqrt_s), cuts={}),
+            provenance=Provenance(
+                checked_sqrt_s(sqrt_s), cuts={}, normalisation=Normalisation((production,))
+            ),
             sources=(source,),
             extras={name: np.asarray(v, np.float32) for name, v in (extras or {}).items()},
         ).checked("The arrays")
+        entries, momenta = events.momenta_above_sqrt_s()
+        if len(entries):
+            counts = f"{len(entries):,} of {len(events):,} events, from entry {entries[0]},"
+            advice = "Divide MeV by 1000, or leave out mismeasured objects."
+            raise units_error("The arrays", counts, momenta.max(), events.provenance, advice)
+        return events
 
     @property
     def sqrt_s(self) -> float:
@@ -139,6 +163,11 @@ class Events:
     @property
     def _per_event(self) -> dict[str, np.ndarray]:
         return {name: getattr(self, name) for name in ("met", "met_phi", "weights", "ids")}
+
+    @property
+    def shape(self) -> tuple[int]:
+        """With this, scikit-learn splits events as it does an array."""
+        return (len(self),)
 
     def __len__(self) -> int:
         return len(self.met)
@@ -159,9 +188,13 @@ class Events:
     def concatenate(parts: Iterable["Events"]) -> "Events":
         """Join events that were made alike. Only extra columns that all parts have are kept."""
         parts = list(parts)
-        first = parts[0]
+        if not parts:
+            raise InputError("There are no events to join.")
+        first, joiner = parts[0], Joiner()
         if len(parts) == 1:
             return first
+        for number, part in enumerate(parts, start=1):
+            joiner.add(f"Part {number}", part.provenance, part.sources)
         changes: dict[str, Any] = {
             name: np.concatenate([getattr(part, name) for part in parts])
             for name in first._per_event
@@ -175,8 +208,18 @@ class Events:
             for name in first.extras
             if all(name in part.extras for part in parts)
         }
-        sources = merge_sources(part.sources for part in parts)
-        return replace(first, extras=extras, sources=sources, **changes)
+        return Events(
+            **changes, provenance=joiner.provenance, sources=joiner.sources, extras=extras
+        )
+
+    def momenta_above_sqrt_s(self) -> tuple[np.ndarray, np.ndarray]:
+        """The events with a pT or a MET that no collision can give, and the highest of each."""
+        highest = np.where(self.met > self.sqrt_s, self.met, 0)
+        for objects in self.collections.values():
+            rows = np.flatnonzero(objects.pt > self.sqrt_s)
+            events = np.searchsorted(objects.offsets, rows, side="right") - 1
+            np.maximum.at(highest, events, objects.pt[rows])
+        return np.flatnonzero(highest), highest[highest > 0]
 
     def checked(self, label: object) -> "Events":
         """Return these events, or name the first value that no later step could use."""
@@ -199,9 +242,36 @@ class Events:
                 raise refuse(f"{COLUMNS[column]} of {name}", objects.rows[row, column], event)
         for name in ("met", "met_phi", "weights"):
             values = getattr(self, name)
-            for event in np.flatnonzero(~np.isfinite(values) | ((values < 0) & (name == "met"))):
-                raise refuse(name, values[event], event)
+            bad = ~np.isfinite(values) | ((values < 0) & (name == "met"))
+            if bad.any():
+                raise refuse(name, values[bad.argmax()], bad.argmax())
         return self
+
+
+def _collection(name: str, objects: Any) -> Collection:
+    if isinstance(objects, Collection):
+        return objects
+    # Imported here, as it brings Awkward, which most formats do not need.
+    from qrmm.events.vectors import object_columns
+
+    return Collection.from_columns(*object_columns(name, objects))
+
+
+def content_checksum(met: np.ndarray, collections: Iterable[Collection]) -> str:
+    """Stands in for a file's checksum where events come from no file."""
+    digest = hashlib.sha256(met.tobytes())
+    for collection in collections:
+        digest.update(collection.rows.tobytes())
+    return digest.hexdigest()
+
+
+def units_error(
+    label: object, events: str, highest: float, provenance: Provenance, advice: str
+) -> InputError:
+    return InputError(
+        f"{label}: {events} have a pT above √s = {provenance.sqrt_s:g} GeV, up to {highest:.4g}. "
+        f"The units must be GeV: are they MeV? {advice}"
+    )
 
 
 def checked_sqrt_s(sqrt_s: float) -> float:

@@ -13,14 +13,15 @@ import numpy as np
 
 from qrmm.core.errors import InputError, import_extra
 from qrmm.core.files import PathLike, checksum, find_files
+from qrmm.core.normalisation import Normalisation, Production, process_key
 from qrmm.core.parallel import parallel_map, workers
 from qrmm.core.progress import progress_bar
-from qrmm.core.provenance import Source
-from qrmm.events.container import Events, checked_sqrt_s
+from qrmm.core.sources import Generation, Source
+from qrmm.events.container import Events, checked_sqrt_s, content_checksum
 from qrmm.events.formats.lhe import END, EVENT_START, event_blocks
 from qrmm.events.processes import COMMON_SETTINGS, Process, built_in_process
 from qrmm.events.pythia import Run, RunResult, execute
-from qrmm.events.selection import SelectionLike, resolve_selection
+from qrmm.events.selection import Reconstruction, SelectionLike, resolve_selection
 
 DEFAULT_EVENTS = 10_000
 DEFAULT_SQRT_S = 13_600.0
@@ -47,7 +48,7 @@ def simulate(
     Give a built-in `process`, a Pythia `card`, or an `lhe` file, whose first `events` events
     (default: all) are showered. A card can also change the settings of the other two. The result
     depends on `seed` and not on `jobs` or a Dask `scheduler`.
-    Cross section and cut flow are in `sources[0].details`.
+    The cross section is in `provenance.normalisation`, and the cut flow in `sources[0]`.
     """
     if events is not None and not 1 <= events <= MAX_EVENTS:
         raise InputError(f"The number of events must be from 1 to {MAX_EVENTS:,}, got {events:,}.")
@@ -76,17 +77,7 @@ def simulate(
             results.append(result)
             bar.update(result.cut_flow["generated"] if lhe_path else len(result.events))
 
-    details = {
-        "process": chosen.name,
-        "settings": list(chosen.settings),
-        "seed": seed,
-        "reconstruction": cuts.reconstruction.model_dump(),
-    }
-    if lhe_path:
-        details["lhe"] = {"name": lhe_path.name, "checksum": checksum(lhe_path)}
-    sample = _sample(results, chosen, details)
-    changed = cuts.reconstruction.model_dump(exclude_defaults=True)
-    return replace(sample, provenance=replace(sample.provenance, reconstruction=changed))
+    return _sample(results, chosen, cuts.reconstruction, seed, lhe_path)
 
 
 def _process(
@@ -127,6 +118,18 @@ def _card_settings(path: Path) -> list[str]:
     return lines
 
 
+def files_named_by(card: Path, seen: frozenset[Path] = frozenset()) -> list[Path]:
+    """The files that a card's settings name, such as an SLHA file or another card."""
+    found = []
+    for line in _card_settings(card):
+        key, *words = re.split(r"[\s=]+", line)
+        for path in (Path(word) for word in words[:1] if Path(word).is_file()):
+            found.append(path)
+            if key.lower() == "include" and path not in seen:
+                found += files_named_by(path, seen | {path})
+    return found
+
+
 def _quotas(events: int) -> list[int]:
     """Enough runs to fill many cores, but few enough that Pythia's start-up costs little."""
     runs = min(events, 2 * math.ceil(math.sqrt(events) / 8))
@@ -150,7 +153,13 @@ def _lhe_runs(path: Path, events: int) -> Iterator[str]:
         yield "\n".join([header, *block, END, ""])
 
 
-def _sample(results: list[RunResult], process: Process, details: dict) -> Events:
+def _sample(
+    results: list[RunResult],
+    process: Process,
+    reconstruction: Reconstruction,
+    seed: int,
+    lhe: Path | None,
+) -> Events:
     cut_flow: Counter[str] = Counter()
     for result in results:
         cut_flow.update(result.cut_flow)
@@ -159,16 +168,38 @@ def _sample(results: list[RunResult], process: Process, details: dict) -> Events
         [result.cross_section_pb for result in results],
         weights=[result.cut_flow["generated"] for result in results],
     )
-    details = {
-        "generator": f"Pythia {results[0].pythia_version}",
-        "cross_section_pb": float(cross_section),
-        "sum_of_weights": sum(result.sum_of_weights for result in results),
-        "cut_flow": dict(cut_flow),
-        **details,
-    }
-    source = Source(process.name, results[0].events.sources[0].checksum, details)
+    generation = Generation(
+        f"Pythia {results[0].pythia_version}",
+        process.name,
+        process.settings,
+        seed,
+        float(cross_section),
+        reconstruction.model_dump(),
+        None if lhe is None else {"name": lhe.name, "checksum": checksum(lhe)},
+    )
+    sum_of_weights = sum(result.sum_of_weights for result in results)
+    source = Source(
+        process.name,
+        content_checksum(events.met, events.collections.values()),
+        cut_flow=cut_flow,
+        sum_of_weights=sum_of_weights,
+        generation=generation,
+    )
+    production = Production(
+        source.checksum,
+        sum_of_weights,
+        frozenset({source.file_id}),
+        cross_section=generation.cross_section_pb,
+        origin="placeholder" if process.placeholder_couplings else "generator",
+        process=process_key(process.settings),
+        from_lhe=lhe is not None,
+    )
     provenance = replace(
-        events.provenance, level="particle", generator_filter=dict(process.generator_filter)
+        events.provenance,
+        level="particle",
+        generator_filter=process.generator_filter,
+        reconstruction=reconstruction.changes,
+        normalisation=Normalisation((production,)),
     )
     ids = source.event_ids(np.arange(len(events)))
     return replace(events, ids=ids, sources=(source,), provenance=provenance)

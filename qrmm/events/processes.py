@@ -1,7 +1,7 @@
 """The built-in processes, as Pythia settings."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from qrmm.core.errors import InputError, choose
 
@@ -28,6 +28,7 @@ class Process:
     generator_filter: Mapping[str, int] = field(default_factory=dict)
     # Fake b-tags are drawn at least this often, and the event's weight makes up for it.
     fake_b_sampling: float = 0.0
+    placeholder_couplings: bool = False  # then its cross section means nothing
 
 
 def _top_pairs() -> Process:
@@ -178,4 +179,4 @@ def built_in_process(name: str, mass: float | None) -> Process:
         return BACKGROUNDS[name]()
     if mass is None:
         raise InputError(f"{name} needs the mass of the resonance in GeV, such as --mass 1500.")
-    return RESONANCES[name](float(mass))
+    return replace(RESONANCES[name](float(mass)), placeholder_couplings=True)

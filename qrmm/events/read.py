@@ -1,126 +1,160 @@
 """Read event files of any known format, in chunks, through one selection.
 
-What was used for each file, and its cut flow, go to the logger "qrmm" and into the `details` of
-its source.
+What was used for each file, and its cut flow, go to the logger "qrmm" and into its source.
 """
 
 import logging
 import math
-from collections import Counter, deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
 import numpy as np
 
 from qrmm.core.errors import InputError
 from qrmm.core.files import PathLike, Paths, checksum, find_files, reading
+from qrmm.core.normalisation import Normalisation, Rate, Reweighting
 from qrmm.core.parallel import on_cluster, parallel_map
-from qrmm.core.provenance import Provenance, Source, require_match
-from qrmm.core.text import head
-from qrmm.events.container import Events, checked_sqrt_s
-from qrmm.events.formats import darkmachines, hepmc, lhco, lhe, native, root
+from qrmm.core.provenance import Joiner, Provenance
+from qrmm.core.sources import Source, identity_hashes, require_no_overlap
+from qrmm.events.container import Events, checked_sqrt_s, units_error
+from qrmm.events.formats import native
 from qrmm.events.formats.base import Chunk, EventFile, Options
 from qrmm.events.formats.layouts import read_layout
+from qrmm.events.recognition import event_format, open_event_file
 from qrmm.events.selection import Selection, SelectionLike, resolve_selection
+from qrmm.events.weighting import normalisation_of, plan_reweighting
 
 T = TypeVar("T")
 logger = logging.getLogger("qrmm")
 
-# Each has open_file(path, options). A text format also has recognises(start of the text).
-BINARY_FORMATS = (native, root)
-TEXT_FORMATS = (hepmc, lhe, darkmachines, lhco)
+# A detector now and then measures a track as harder than the beams. Wrong units do so all the time.
+_MISMEASURED_SHARE = 0.01
 
 
 @dataclass(frozen=True)
 class Reading:
-    """How to read one sample. The fields are the arguments of `read_events`."""
+    """How to read one sample. The fields hold the arguments of `read_events`."""
 
     sqrt_s: float | None = None
     selection: SelectionLike | None = None
     layout: PathLike | None = None
-    cross_section: float | None = None
-    luminosity: float | None = None
+    rate: Rate = field(default_factory=Rate)
+
+
+@dataclass(frozen=True)
+class Mapped(Generic[T]):
+    """A function's result for one chunk, with the record of that chunk's file.
+
+    The record is complete with a file's last chunk, as some formats tell their sum of weights and
+    cut flow only at the end.
+    """
+
+    result: T
+    source: Source
+    normalisation: Normalisation
+    is_last: bool
 
 
 def read_events(
     path: Paths,
     sqrt_s: float | None = None,
-    selection: SelectionLike = "default",
+    selection: SelectionLike | None = None,
     *,
     layout: PathLike | None = None,
     cross_section: float | None = None,
     luminosity: float | None = None,
+    sum_of_weights: float | None = None,
 ) -> Events:
     """Read one sample from a file, a glob or a list of them.
 
-    `sqrt_s`, in GeV, is for files that do not store it. `selection` is a preset ("default":
-    object cuts and overlap removal; "none": objects as stored; "c46-paper": also two leptons
-    and two b-jets), a TOML file, or a mapping of cuts. `layout` is a TOML file that maps a ROOT
-    tree. With `cross_section` in pb, the weights before cuts add up to it or, with `luminosity`
-    in 1/fb too, to the expected number of events.
+    Parameters
+    ----------
+    sqrt_s : float, optional
+        In GeV, for files that do not store it.
+    selection : str, path or dict, optional
+        A preset ("default": object cuts and overlap removal; "none": objects as stored;
+        "c46-paper": also two leptons and two b-jets), a TOML file, or a mapping of cuts. Without
+        one, events that qrmm has selected before stay as they are, and others get "default".
+    layout : path, optional
+        A TOML file that maps a ROOT tree.
+    cross_section : float, optional
+        In pb. The weights before cuts then add up to it.
+    luminosity : float, optional
+        In 1/fb. With a cross section, the weights become expected events.
+    sum_of_weights : float, optional
+        That of the whole data set before any cut, for a skim that does not record it.
     """
-    how = Reading(sqrt_s, selection, layout, cross_section, luminosity)
-    return Events.concatenate(events for _, events in map_events(lambda e: e, path, how))
+    how = Reading(sqrt_s, selection, layout, Rate(cross_section, luminosity, sum_of_weights))
+    return Events.concatenate(
+        replace(
+            chunk.result,
+            provenance=replace(chunk.result.provenance, normalisation=chunk.normalisation),
+            sources=(chunk.source,),
+        )
+        for chunk in map_events(lambda events: events, path, how)
+    )
 
 
 def map_events(
     function: Callable[[Events], T], paths: Paths, how: Reading, *, remote: bool = False
-) -> Iterator[tuple[Source, T]]:
-    """Yield the source and `function` of each chunk of selected events, in bounded memory.
+) -> Iterator[Mapped[T]]:
+    """Apply `function` to each chunk of selected events, in bounded memory.
 
     With `remote`, the chunks go to the cluster if one is in use.
     """
     files = find_files(paths)
-    options = Options(
-        resolve_selection(how.selection or "default"),
-        (how.layout and read_layout(how.layout)) or None,
-    )
-    scale = _weight_scale(files, how, options)
-
-    tasks: deque[_Task] = deque()
+    layout = read_layout(how.layout) if how.layout else None
+    options = Options(resolve_selection(how.selection or "default"), layout)
+    reweighting = plan_reweighting(files, how.rate, options)
+    # Only a file that qrmm wrote can hold the events of another.
+    may_share_events = len(files) > 1 and any(event_format(path) is native for path in files)
+    started: deque[_FileTally] = deque()
 
     def pieces() -> Iterator[_Piece]:
-        for task in _tasks(files, how.sqrt_s, options):
-            tasks.append(task)
-            yield task.piece
+        for tally in _open_files(files, how, options):
+            # A worker needs the factors of this file alone.
+            factors = None if reweighting is None else tally.part_of(reweighting)
+            for chunk in tally.file.chunks:
+                started.append(tally)
+                yield tally.piece(chunk, factors, wants_identities=may_share_events)
 
-    def work(piece: _Piece) -> tuple[_Tally, T]:
-        events, tally = piece.read(options.selection, scale)
+    def work(piece: _Piece) -> tuple[_ChunkTally, T]:
+        events, tally = piece.read()
         return tally, function(events)
 
-    seen: dict[str, Provenance] = {}
     finished = parallel_map(work, pieces(), threads=not (remote and on_cluster()))
-    done = ((tasks.popleft(), *result) for result in finished)
-    for path, results in groupby(done, key=lambda result: result[0].piece.path):
-        cut_flow, total = Counter[str](), 0.0
-        notes: dict[str, None] = {}
-        for task, tally, result in results:
-            if tally.provenance not in seen.values():
-                seen[str(path)] = tally.provenance
-                require_match(seen, "They cannot form one sample.")
-            cut_flow.update(tally.cut_flow)
-            total += tally.sum_of_weights
-            notes |= dict.fromkeys([*task.file.notes, *tally.notes])
-            details: Any = task.piece.source.details
-            details |= {"cut_flow": dict(cut_flow), "notes": list(notes), "weight_scale": scale}
-            details |= {"sum_of_weights": total} | task.file.details
-            yield task.piece.source, result
-        used = "; ".join(f"{key}: {value}" for key, value in details["used"].items())
-        flow = " → ".join(f"{count:,} {step}" for step, count in cut_flow.items())
-        logger.info("%s: %s\n  %s", path, used, flow)
-        for note in notes:
-            logger.warning("%s: %s.", path, note)
+    done = ((started.popleft(), *outcome) for outcome in finished)
+    joiner, identities = Joiner(), defaultdict(list)
+    for file, outcomes in groupby(done, key=lambda outcome: outcome[0]):
+        waiting: list[T] = []
+        for _, tally, result in outcomes:
+            joiner.add(file.path, tally.provenance)
+            file.add(tally)
+            if tally.identities is not None:
+                identities[file.path].append(tally.identities)
+            if waiting:
+                yield Mapped(waiting.pop(), file.source, Normalisation(), is_last=False)
+            waiting.append(result)
+        source, normalisation = file.finish()
+        if reweighting is not None:
+            normalisation = reweighting.normalisation
+        yield Mapped(waiting.pop(), source, normalisation, is_last=True)
+    if identities:
+        require_no_overlap(identities)
 
 
 @dataclass(frozen=True)
-class _Tally:
+class _ChunkTally:
     provenance: Provenance
     cut_flow: Counter[str]
     sum_of_weights: float
     notes: list[str]
+    too_hard: np.ndarray  # the highest pT of each event in which that passes √s
+    identities: np.ndarray | None
 
 
 @dataclass(frozen=True)
@@ -130,97 +164,104 @@ class _Piece:
     path: Path
     source: Source
     provenance: Provenance
+    selection: Selection
     shared_particles: bool
     chunk: Chunk
+    reweighting: Reweighting | None
+    wants_identities: bool
 
-    def read(self, selection: Selection, scale: float) -> tuple[Events, _Tally]:
+    def read(self) -> tuple[Events, _ChunkTally]:
         with reading(self.path, f"entry {self.chunk.start} or later"):
             fields = self.chunk.load()
-        notes, weights = fields.pop("notes", []), np.asarray(fields["weights"], float)
+        notes, weights = fields.pop("notes", []), np.asarray(fields.pop("weights"), float)
         fields |= {name: fields[name].astype(np.float32, copy=False) for name in ("met", "met_phi")}
-        fields |= {
-            "weights": weights * scale,
-            "ids": self.source.event_ids(self.chunk.start + np.arange(len(weights))),
-        }
-        events = Events(**fields, provenance=self.provenance, sources=(self.source,)).checked(
-            self.path
-        )
+        if "ids" not in fields:
+            fields["ids"] = self.source.event_ids(self.chunk.start + np.arange(len(weights)))
+        scaled = self.reweighting.weights(weights, fields["ids"]) if self.reweighting else weights
+        events = Events(
+            **fields, weights=scaled, provenance=self.provenance, sources=(self.source,)
+        ).checked(self.path)
+        too_hard = events.momenta_above_sqrt_s()[1]
         cut_flow = Counter({"events": len(events)})
-        events = selection.apply(events, cut_flow, shared_particles=self.shared_particles)
-        return events, _Tally(events.provenance, cut_flow, float(weights.sum()), notes)
+        events = self.selection.apply(events, cut_flow, shared_particles=self.shared_particles)
+        identities = identity_hashes(events.ids) if self.wants_identities else None
+        total = float(weights.sum())
+        return events, _ChunkTally(events.provenance, cut_flow, total, notes, too_hard, identities)
 
 
-class _Task(NamedTuple):
+@dataclass(eq=False)
+class _FileTally:
+    """One open file, and what its chunks have shown so far."""
+
+    path: Path
     file: EventFile
-    piece: _Piece
+    source: Source
+    provenance: Provenance
+    selection: Selection
+    cut_flow: Counter[str] = field(default_factory=Counter)
+    sum_of_weights: float = 0.0
+    notes: list[str] = field(default_factory=list)
+    too_hard: list[float] = field(default_factory=list)
+
+    def part_of(self, reweighting: Reweighting) -> Reweighting:
+        productions = normalisation_of(self.file, self.source, 0.0).productions
+        files = (file for production in productions for file in production.files)
+        return Reweighting({file: reweighting.factors[file] for file in files}, Normalisation())
+
+    def piece(self, chunk: Chunk, factors: Reweighting | None, *, wants_identities: bool) -> _Piece:
+        return _Piece(
+            self.path,
+            self.source,
+            self.provenance,
+            self.selection,
+            self.file.shared_particles,
+            chunk,
+            factors,
+            wants_identities,
+        )
+
+    def add(self, chunk: _ChunkTally) -> None:
+        self.cut_flow.update(chunk.cut_flow)
+        self.sum_of_weights += chunk.sum_of_weights
+        self.notes += chunk.notes
+        self.too_hard += chunk.too_hard.tolist()
+        if len(self.too_hard) > _MISMEASURED_SHARE * self.cut_flow["events"]:
+            counts = f"{len(self.too_hard):,} of {self.cut_flow['events']:,} events"
+            advice = 'For a ROOT tree, set units = "MeV" in its layout.'
+            raise units_error(self.path, counts, max(self.too_hard), self.provenance, advice)
+
+    def finish(self) -> tuple[Source, Normalisation]:
+        notes = list(dict.fromkeys([*self.file.notes, *self.notes]))
+        if self.too_hard:
+            notes.append(f"{len(self.too_hard):,} of its events have a pT above √s")
+        used = "; ".join(f"{key}: {value}" for key, value in self.source.used.items())
+        flow = " → ".join(f"{count:,} {step}" for step, count in self.cut_flow.items())
+        logger.info("%s: %s\n  %s", self.path, used, flow)
+        for note in notes:
+            logger.warning("%s: %s.", self.path, note)
+        normalisation = normalisation_of(self.file, self.source, self.sum_of_weights)
+        source = replace(
+            self.source,
+            cut_flow=self.cut_flow,
+            notes=tuple(notes),
+            sum_of_weights=normalisation.sum_of_weights,
+        )
+        return source, normalisation
 
 
-def _weight_scale(files: list[Path], how: Reading, options: Options) -> float:
-    if how.cross_section is None:
-        if how.luminosity is not None:
-            raise InputError("A luminosity needs a cross section.")
-        return 1.0
-    wanted = how.cross_section * (1 if how.luminosity is None else 1000 * how.luminosity)
-    if not (0 < wanted < math.inf and how.cross_section > 0):
-        raise InputError("The cross section and the luminosity must be positive.")
-    total, data_sets = 0.0, set()
-    for path in files:
-        file = _open(path, options)
-        if "data_set_sum_of_weights" in file.details:
-            data_sets.add(file.details["data_set_sum_of_weights"])
-        elif "sum_of_weights" in file.details:
-            total += file.details["sum_of_weights"]
-        else:
-            with reading(path):
-                total += sum(
-                    parallel_map(
-                        lambda c: np.sum(c.load()["weights"], dtype=float),
-                        file.chunks,
-                        threads=True,
-                    )
-                )
-    if not (total := total + sum(data_sets)) > 0:
-        raise InputError(f"The weights add up to {total:g}, so no cross section can scale them.")
-    return float(wanted / total)
-
-
-def _tasks(paths: list[Path], sqrt_s: float | None, options: Options) -> Iterator[_Task]:
+def _open_files(paths: Iterable[Path], how: Reading, options: Options) -> Iterator[_FileTally]:
     seen: dict[str, Path] = {}
     for path in paths:
-        file = _open(path, options)
-        provenance = replace(file.provenance, sqrt_s=_sqrt_s(path, file, sqrt_s))
-        source = Source(
-            path.name, checksum(path), {"used": file.used | {"√s": f"{provenance.sqrt_s:g} GeV"}}
-        )
+        file = open_event_file(path, options)
+        sqrt_s = _sqrt_s(path, file, how.sqrt_s)
+        used = file.used | {"√s": f"{sqrt_s:g} GeV"}
+        source = Source(path.name, checksum(path), used, made_from=file.made_from)
         if seen.setdefault(source.checksum, path) != path:
             raise InputError(f"{path} is a copy of {seen[source.checksum]}. Give it once.")
-        for chunk in file.chunks:
-            yield _Task(file, _Piece(path, source, provenance, file.shared_particles, chunk))
-
-
-def event_format(path: Path) -> Any:
-    """The module that reads this file, told by its content. None if it holds no events."""
-    with path.open("rb") as file:
-        magic = file.read(8)
-    if not magic:
-        raise InputError(f"{path} is empty (0 bytes).")
-    for binary in BINARY_FORMATS:
-        if magic.startswith(binary.MAGIC):
-            return binary
-    start = head(path)
-    if start.startswith(("root\0", "\ufffdHDF")):
-        raise InputError(f"{path} is a compressed ROOT or HDF5 file. Unpack it first.")
-    return next((text for text in TEXT_FORMATS if text.recognises(start)), None)
-
-
-def _open(path: Path, options: Options) -> EventFile:
-    if (file_format := event_format(path)) is None:
-        raise InputError(
-            f"{path} is not an event file that qrmm reads: ROOT, LHE, HepMC, LHCO, "
-            "Dark Machines CSV or qrmm's HDF5. Text must be UTF-8."
-        )
-    with reading(path):
-        return file_format.open_file(path, options)
+        keeps_its_cuts = how.selection is None and bool(file.provenance.cuts)
+        selection = Selection() if keeps_its_cuts else options.selection
+        provenance = replace(file.provenance, sqrt_s=sqrt_s, normalisation=None)
+        yield _FileTally(path, file, source, provenance, selection)
 
 
 def _sqrt_s(path: Path, file: EventFile, given: float | None) -> float:

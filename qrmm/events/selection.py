@@ -51,6 +51,11 @@ class Reconstruction(Settings):
     fake_electron_rate: NonNegativeFloat = 0  # of light jets with few constituents:
     fake_electron_constituents: NonNegativeInt = 10  # fewer than this
 
+    @property
+    def changes(self) -> dict[str, float]:
+        """Where it departs from the default."""
+        return self.model_dump(exclude_defaults=True)
+
 
 class Selection(Settings):
     """Cuts in GeV. Each default cuts nothing."""

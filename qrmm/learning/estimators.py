@@ -14,15 +14,15 @@ import scipy.special
 from numpy.typing import ArrayLike
 from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
 from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin
-from sklearn.utils import check_array, check_random_state
+from sklearn.utils import check_array, check_random_state, check_X_y
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from qrmm.core.errors import InputError
 from qrmm.core.progress import progress_bar
 from qrmm.core.provenance import Provenance, require_match
-from qrmm.core.table import FeatureTable
+from qrmm.core.table import FeatureTable, column_difference, column_names_of
 from qrmm.learning.data import Rows
 from qrmm.learning.scaling import Scaler, Scaling
 
@@ -32,6 +32,7 @@ Scorer = Callable[[np.ndarray], np.ndarray]
 _MAX_VALIDATION_ROWS = 50_000
 _MAX_CLASSES = 100
 _THRESHOLD_ROWS = 4000
+_DTYPES = [np.float64, np.float32]
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
@@ -101,8 +102,9 @@ class Model(Checked):
 
     def _train(self, table: object, train: Rows, validation: Rows | None) -> Rows:
         """Fit the scaler and the model. Returns the scaled training rows."""
-        self.feature_names_ = table.names if isinstance(table, FeatureTable) else None
-        self.provenance_ = table.provenance if isinstance(table, FeatureTable) else Provenance()
+        self.feature_names_, self.provenance_ = column_names_of(table), _provenance_of(table)
+        if self.feature_names_ is not None:
+            self.feature_names_in_ = np.array(self.feature_names_, object)
         rng = self._rng()
         if validation is None and self._needs_validation:
             train, validation = train.hold_out(self.validation_fraction, rng)
@@ -117,18 +119,31 @@ class Model(Checked):
         self._fit(train, validation, rng)
         return train
 
+    def _for_fit(self, X: Any) -> Any:
+        """X itself or, if the fit goes on from an earlier one, with its columns in that order."""
+        if self._continues():
+            return _aligned(X, self.feature_names_, self.provenance_)
+        self.__dict__.pop("feature_names_in_", None)
+        return X
+
     def _checked(self, X: Any, fitted_on: object = None) -> np.ndarray:
         """X as an array, if it is the kind of table that the model was or is being fitted on."""
-        names, provenance = (
-            getattr(self, "feature_names_", None),
-            getattr(self, "provenance_", None),
-        )
-        if fitted_on is not None:
-            names, provenance = (getattr(fitted_on, key, None) for key in ("names", "provenance"))
-        if isinstance(X, FeatureTable) and names is not None and provenance is not None:
-            require_match({"The model's training events": provenance, "these": X.provenance})
-            require_same_columns(names, X.names)
-        return validate_data(self, _values(X), reset=False, dtype=[np.float64, np.float32])
+        if fitted_on is None:
+            X = _aligned(X, self.feature_names_, self.provenance_)
+        else:
+            X = _aligned(X, column_names_of(fitted_on), _provenance_of(fitted_on))
+        values = check_array(_values(X), dtype=_DTYPES, input_name="X", estimator=self)
+        self._check_width(values, reset=False)
+        return values
+
+    def _check_width(self, values: np.ndarray, *, reset: bool) -> None:
+        if reset:
+            self.n_features_in_ = values.shape[1]
+        elif values.shape[1] != self.n_features_in_:
+            raise InputError(
+                f"X has {values.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{self.n_features_in_} features as input."
+            )
 
     def _scores(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "scaler_")
@@ -162,13 +177,16 @@ class Classifier(ClassifierMixin, Model):
         y_val: ArrayLike | None = None,
         sample_weight_val: ArrayLike | None = None,
     ) -> Self:
-        """Validation events steer early stopping and tuning. By default, some are held out."""
+        """Validation events steer early stopping and tuning. By default, some are held out.
+
+        Weights that are not given are those of the table, if X is a `FeatureTable`.
+        """
         self.check_parameters()
-        values, y = validate_data(
-            self, _values(X), y, reset=not self._continues(), dtype=[np.float64, np.float32]
-        )
+        X = self._for_fit(X)
+        values, y = check_X_y(_values(X), y, dtype=_DTYPES, estimator=self)
+        self._check_width(values, reset=not self._continues())
         check_classification_targets(y)
-        weights = checked_weights(sample_weight, len(values))
+        weights = checked_weights(_weights_of(X, sample_weight), len(values))
         self.classes_ = np.unique(np.asarray(y)[weights != 0])
         if len(self.classes_) < 2:
             raise InputError(
@@ -181,7 +199,8 @@ class Classifier(ClassifierMixin, Model):
             raise InputError("X_val and y_val go together.")
         if X_val is not None:
             held = self._checked(X_val, fitted_on=X)
-            validation = self._rows(held, y_val, checked_weights(sample_weight_val, len(held)))
+            held_weights = checked_weights(_weights_of(X_val, sample_weight_val), len(held))
+            validation = self._rows(held, y_val, held_weights)
         self._train(X, self._rows(values, y, weights), validation)
         return self
 
@@ -236,11 +255,12 @@ class Detector(OutlierMixin, Model):
             return Rows.for_training(values, labels, checked_weights(weights, len(values)))
 
         self.check_parameters()
-        values = validate_data(
-            self, _values(X), reset=not self._continues(), dtype=[np.float64, np.float32]
-        )
-        held = None if X_val is None else rows(self._checked(X_val, X), sample_weight_val)
-        train = self._train(X, rows(values, sample_weight), held)
+        X, held = self._for_fit(X), None
+        values = check_array(_values(X), dtype=_DTYPES, input_name="X", estimator=self)
+        self._check_width(values, reset=not self._continues())
+        if X_val is not None:
+            held = rows(self._checked(X_val, X), _weights_of(X_val, sample_weight_val))
+        train = self._train(X, rows(values, _weights_of(X, sample_weight)), held)
         train = train.at_most(
             _THRESHOLD_ROWS // (20 if self._is_slow() else 1), np.random.default_rng(0)
         )
@@ -270,15 +290,32 @@ class Detector(OutlierMixin, Model):
         return np.where(self.decision_function(X) < 0, -1, 1)
 
 
-def require_same_columns(expected: tuple[str, ...], found: tuple[str, ...]) -> None:
-    if expected != found:
-        odd = [
-            name
-            for name in dict.fromkeys(expected + found)
-            if (name in expected) != (name in found)
-        ]
-        detail = f"only one has {', '.join(odd[:5])}" if odd else "their order differs"
-        raise InputError(f"The features do not match the model's: {detail}.")
+def _aligned(X: Any, names: tuple[str, ...] | None, provenance: Provenance) -> Any:
+    """X with the columns of the training table, matched by name where both have names."""
+    given = column_names_of(X)
+    if given is None or names is None:
+        return X
+    if provenance.filled and not isinstance(X, FeatureTable):
+        X = FeatureTable.from_pandas(X)
+    require_match("The model's training events", provenance, "these", _provenance_of(X))
+    if provenance.filled and not set(names) <= set(given):
+        X = X.with_gaps_filled(provenance.filled)
+        given = X.names
+    if problem := column_difference(names, given):
+        raise InputError(f"The features do not match the model's: {problem}.")
+    if given == names:
+        return X
+    if isinstance(X, FeatureTable):
+        return X.with_columns(names)
+    return X[[X.columns[given.index(name)] for name in names]]
+
+
+def _provenance_of(X: Any) -> Provenance:
+    return X.provenance if isinstance(X, FeatureTable) else Provenance()
+
+
+def _weights_of(X: Any, given: ArrayLike | None) -> ArrayLike | None:
+    return X.weights if given is None and isinstance(X, FeatureTable) else given
 
 
 def _values(X: Any) -> Any:

@@ -8,23 +8,25 @@ from typing import Any, TypeVar
 
 import h5py
 import numpy as np
-from pydantic import BaseModel
 from sklearn.utils.validation import check_is_fitted
 
 import qrmm
 from qrmm.core import hdf5
 from qrmm.core.errors import InputError
 from qrmm.core.files import PathLike, find_files
+from qrmm.core.headers import provenance_of_version_1
 from qrmm.core.provenance import Provenance
+from qrmm.core.records import from_json, to_json
 from qrmm.learning.estimators import Model
 from qrmm.learning.scaling import Scaler
 
 T = TypeVar("T")
-MODELS = hdf5.Format("model", 1)
+MODEL_FILE = hdf5.Format("model", 2)
 # Besides the public models, a file can name only these.
-_RECORDS: dict[str, Any] = {record.__name__: record for record in (Provenance, Scaler)}
+_RECORDS: dict[str, Any] = {"Scaler": Scaler}
 _TAG = "__kind__"
-_LOCAL_PARAMETERS = {"device", "verbose"}  # they belong to a machine, not to a model
+# They belong to a machine or an account, not to a model. A stored backend could spend QPU time.
+_LOCAL_PARAMETERS = {"backend", "device", "verbose"}
 
 
 def storable(record: type[T]) -> type[T]:
@@ -43,16 +45,20 @@ def save(model: Model, path: PathLike) -> None:
         k: v for k, v in model.get_params(deep=False).items() if k not in _LOCAL_PARAMETERS
     }
     state = {key: value for key, value in vars(model).items() if _is_fitted_attribute(key)}
-    with MODELS.create(path) as file:
+    state["provenance_"] = to_json(model.provenance_)
+    with MODEL_FILE.create(path) as file:
         content = {"model": name, "parameters": parameters, "state": state}
         text = json.dumps(content, default=lambda value: _encode(value, file))
         hdf5.append(file, "model", np.frombuffer(text.encode(), np.uint8), compress=True)
 
 
 def load(path: PathLike) -> Model:
-    """Read a model that `save` stored. Nothing in the file is run."""
+    """Read a model that `save` stored. Nothing in the file is run.
+
+    A quantum model comes back on the local simulator, whichever backend it had.
+    """
     path = find_files(path)[0]
-    with MODELS.open(path) as file:
+    with MODEL_FILE.open(path) as file:
         text = file["model"][:].tobytes()
         # Importing the class comes first, as that registers its records.
         name = json.loads(text)["model"]
@@ -60,16 +66,29 @@ def load(path: PathLike) -> Model:
         if not (isinstance(model_class, type) and issubclass(model_class, Model)):
             raise InputError(f"{path} holds an unknown model, {name!r}.")
         content = json.loads(text, object_hook=lambda node: _decode(node, file))
-        model: Any = model_class(**content["parameters"])
-        vars(model).update({k: v for k, v in content["state"].items() if _is_fitted_attribute(k)})
+        parameters = {k: v for k, v in content["parameters"].items() if k not in _LOCAL_PARAMETERS}
+        state = {k: v for k, v in content["state"].items() if _is_fitted_attribute(k)}
+        if hdf5.version_of(file) == 1:
+            state |= _record_of_version_1(state)
+        else:
+            state["provenance_"] = from_json(Provenance, state["provenance_"])
+        model: Any = model_class(**parameters)
+        vars(model).update(state)
     return model
+
+
+def _record_of_version_1(state: dict[str, Any]) -> dict[str, Any]:
+    """Version 1 kept the names of a DataFrame's columns apart from those of a table."""
+    names = state["feature_names_"] or tuple(state.get("feature_names_in_", ())) or None
+    provenance = provenance_of_version_1(state["provenance_"], names or ())
+    return {"feature_names_": names, "provenance_": provenance}
 
 
 def _is_fitted_attribute(name: str) -> bool:
     return name.endswith("_") and not name.startswith("_")
 
 
-def _encode(value: Any, file: h5py.File) -> Any:
+def _encode(value: Any, file: hdf5.NewFile) -> Any:
     if isinstance(value, np.generic):
         return value.item()
     if isinstance(value, np.ndarray):
@@ -86,10 +105,6 @@ def _encode(value: Any, file: h5py.File) -> Any:
         return os.fspath(value)
     if isinstance(value, np.random.RandomState):
         return None
-    if isinstance(config := getattr(value, "config", value), BaseModel):
-        return config.model_dump()
-    if hasattr(value, "execute"):  # a PennyLane device, which may hold credentials
-        return "simulator"
 
     from qiskit import QuantumCircuit, qpy
 
@@ -102,7 +117,7 @@ def _encode(value: Any, file: h5py.File) -> Any:
 def _decode(node: dict[str, Any], file: h5py.File) -> Any:
     node = {key: tuple(v) if isinstance(v, list) else v for key, v in node.items()}
     kind = node.pop(_TAG, None)
-    if kind is None:
+    if kind in (None, "Provenance"):  # version 1 tagged its record
         return node
     if kind == "labels":
         return np.array(node["values"], node["dtype"])

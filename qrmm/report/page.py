@@ -15,7 +15,7 @@ import mplhep
 from matplotlib import colormaps
 from matplotlib.rcsetup import cycler
 
-from qrmm.core.files import atomic_path, write_text
+from qrmm.core.outputs import atomic_path, write_text
 from qrmm.report.plots import MAX_FIGURES_OF_A_KIND, figures
 from qrmm.report.tables import all_tables
 from qrmm.study.verdict import row_label

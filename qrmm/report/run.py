@@ -1,20 +1,19 @@
 """A comparison from start to finish: run it, then write its results and report."""
 
 import json
-from itertools import count
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from qrmm.core.errors import InputError
-from qrmm.core.files import PathLike, find_files, write_text
+from qrmm.core.files import PathLike, Paths, find_files
+from qrmm.core.outputs import write_text
 from qrmm.core.parallel import workers
 from qrmm.report.page import write_report
-from qrmm.study.comparison import RESULTS, Log, read_results, run_study
+from qrmm.study.comparison import Log, read_results, run_study
 from qrmm.study.description import Study
-from qrmm.study.study_file import overridden, read_study_file
-
-REPORT = "report.html"
-_OUTPUTS = (RESULTS, REPORT, "scores.h5", "split.h5", "plots", "tables")
+from qrmm.study.run_folder import REPORT, RESULTS, run_folder
+from qrmm.study.study_file import overridden, read_study_file, with_sample_settings
 
 
 class IncompleteStudy(InputError):
@@ -35,6 +34,9 @@ def compare(
     jobs: int | None = None,
     scheduler: str | None = None,
     log: Log | None = None,
+    cross_sections: Mapping[str, float] | None = None,
+    test_background: Paths | None = None,
+    test_signal: Paths | None = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Do what `qrmm compare` does. Keywords change the `study` file's settings, if there is one.
@@ -45,20 +47,24 @@ def compare(
         settings = overridden(read_study_file(study, size), settings)
     elif size is not None:
         raise InputError("A size belongs to a study's file. Give one, or set max_events.")
-    description = Study.parse(settings, study or "compare")
-    folder = _run_folder(out, study, size)
+    tests = {"background": test_background, "signal": test_signal}
+    description = Study.parse(
+        with_sample_settings(settings, cross_sections or {}, tests), study or "compare"
+    )
     origin = study and str(find_files(study)[0].resolve())
-    earlier = read_results(folder) if (folder / RESULTS).exists() else {}
-    if not out and (other := earlier.get("study_file")) not in (None, origin):
-        raise InputError(f"{folder} holds the results of {other}. Choose a folder with --out.")
-    if log:
-        log(f"Writing to {folder}. If this stops, repeat it with --out {folder} to resume.")
-    with workers(jobs, scheduler):
-        run = run_study(description, folder, log)
-    # Read again, as a fetch may have come in meanwhile.
-    hardware = read_results(folder)["hardware"] if earlier else []
-    run |= {"study_file": origin, "hardware": hardware}
-    _write(run, folder)
+    name = "-".join(filter(None, [Path(study).stem, size])) if study else None
+    with run_folder(out, name) as folder:
+        earlier = read_results(folder) if (folder / RESULTS).exists() else {}
+        if not out and (other := earlier.get("study_file")) not in (None, origin):
+            raise InputError(f"{folder} holds the results of {other}. Choose a folder with --out.")
+        if log:
+            log(f"Writing to {folder}. If this stops, repeat it with --out {folder} to resume.")
+        with workers(jobs, scheduler):
+            run = run_study(description, folder, log)
+        # Read again, as a fetch may have come in meanwhile.
+        hardware = read_results(folder)["hardware"] if earlier else []
+        run |= {"study_file": origin, "hardware": hardware}
+        _write(run, folder)
     run["folder"] = str(folder)
     if run["failures"]:
         raise IncompleteStudy(run)
@@ -77,27 +83,3 @@ def add_hardware(folder: Path, comparison: dict[str, Any]) -> None:
 def _write(run: dict[str, Any], folder: Path) -> None:
     write_text(folder / RESULTS, json.dumps(run, indent=1, default=str))
     write_report(run, folder / REPORT)
-
-
-def _run_folder(out: PathLike | None, study: PathLike | None, size: str | None) -> Path:
-    """`out`, if writing there harms nothing but an earlier run.
-
-    By default it is named after the study's file, so that the same command resumes, or it is new.
-    """
-    if out is None and study is None:
-        names = (Path(f"qrmm-run-{n}" if n > 1 else "qrmm-run") for n in count(1))
-        return next(folder for folder in names if not folder.exists())
-    name = "-".join(filter(None, ["qrmm", Path(study or "").stem, size]))
-    folder = Path(out or name).expanduser()
-    if folder.exists() and not folder.is_dir():
-        raise NotADirectoryError(f"The output {folder} is a file. Give a folder.")
-    results = folder / RESULTS
-    if results.exists() and b'"qrmm_version"' in results.read_bytes()[:100]:
-        return folder
-    killed = any(folder.glob("cells/*.h5"))  # a run that may have got as far as its scores
-    for path in (folder / name for name in (_OUTPUTS[:2] if killed else _OUTPUTS)):
-        if path.exists():
-            raise InputError(
-                f"{path} is not from qrmm, and would be replaced. Choose another --out."
-            )
-    return folder

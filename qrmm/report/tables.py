@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from qrmm.core.table import spreadsheet_text
+from qrmm.core.table_files import spreadsheet_text
 from qrmm.study.backends import CLASSICAL, EXACT, describe_cost
 from qrmm.study.plan import MIXTURE, UNLABELLED
 from qrmm.study.verdict import describe_settings, row_label

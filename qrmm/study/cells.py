@@ -21,14 +21,15 @@ import qrmm
 from qrmm.circuits.backends.config import resolve_backend
 from qrmm.core import hdf5
 from qrmm.core.table import FeatureTable
-from qrmm.learning.saving import load, save
+from qrmm.learning.saving import MODEL_FILE, load, save
 from qrmm.study import diagnostics
 from qrmm.study.backends import ScoringBackend
-from qrmm.study.dataset import Class, join
 from qrmm.study.fitting import Fit, class_sizes
 from qrmm.study.models import MODELS
 from qrmm.study.plan import BACKGROUND_CLASSES, MULTI_CLASS, Contender
-from qrmm.study.samples import Sample
+from qrmm.study.samples.dataset import Class, join
+from qrmm.study.samples.sample import Sample
+from qrmm.study.samples.split import Part
 from qrmm.study.training import class_log_odds, signal_scores
 
 PRODUCT = hdf5.Format("cell", 1)
@@ -108,7 +109,7 @@ class Cell:
             parameters["backend"] = repr(resolve_backend(model.backend).config)
         tuning = [own.study.trials, sorted(own.variant.options)] if own.study.trials else None
         events = [self._digest(samples) for samples in own.classes]
-        sizes = [class_sizes(own, part) for part in ("train", "validation")]
+        sizes = [class_sizes(own, part) for part in (Part.TRAIN, Part.VALIDATION)]
         return _hash(
             [qrmm.__version__, type(model).__name__, parameters, self.seed, own.task],
             [tuning if MODELS[own.variant.name].space else None, events, sizes],
@@ -132,7 +133,7 @@ class Cell:
         """Each product's key, and a function that gathers its events."""
         own, data = self.contender, self.contender.dataset
         for sample in (*data.background, *own.signals):
-            test = partial(data.part, (sample,), "test")
+            test = partial(data.part, (sample,), Part.TEST)
             for backend in own.backends:
                 key = self.scores_key(backend, sample)
                 yield key, partial(_with_events, partial(_scores, backend), test)
@@ -153,18 +154,27 @@ class Cell:
         return classes.index((signal,)) if (signal,) in classes else -1
 
     def _some(self, classes: Sequence[Class], most: int) -> tuple[FeatureTable, np.ndarray]:
-        tables = [self.contender.dataset.part(samples, "validation") for samples in classes]
+        tables = [self.contender.dataset.part(samples, Part.VALIDATION) for samples in classes]
         rng = np.random.default_rng(0)
         return join([table[rng.permutation(len(table))[:most]] for table in tables])
 
     @cached_property
     def missing(self) -> dict[str, Callable[[], Maker]]:
         fitted = self._is_fitted
-        return {k: make for k, make in self._makers() if not (fitted and self._path(k).exists())}
+        return {
+            k: make
+            for k, make in self._makers()
+            if not (PRODUCT.is_cached(self._path(k)) and fitted)
+        }
 
     @property
     def _is_fitted(self) -> bool:
-        return self._path(self.key).exists() and (self.folder / self.model_file).exists()
+        return all(
+            [
+                PRODUCT.is_cached(self._path(self.key)),
+                MODEL_FILE.is_cached(self.folder / self.model_file),
+            ]
+        )
 
     def work(self, *, verbose: bool) -> Work:
         source: Any

@@ -16,18 +16,20 @@ from qrmm.core.errors import InputError
 from qrmm.core.files import find_files, reading
 from qrmm.core.parallel import cores, on_cluster, parallel_map
 from qrmm.core.progress import progress_bar
+from qrmm.core.table_files import FEATURES
+from qrmm.study.best_column import best_column
 from qrmm.study.cells import Cell
-from qrmm.study.dataset import Class, Dataset
 from qrmm.study.description import Study
 from qrmm.study.fitting import class_sizes, versions
 from qrmm.study.metrics import Bootstrap, Pair
 from qrmm.study.plan import Contender, plan
 from qrmm.study.results import Result
-from qrmm.study.samples import PARTS
+from qrmm.study.run_folder import RESULTS, RUN_SCORES, SPLIT
+from qrmm.study.samples.dataset import Class, Dataset
+from qrmm.study.samples.split import PART_NAMES, Part
 from qrmm.study.verdict import Entry, describe_settings, judge
 
-RESULTS, RESULTS_VERSION = "results.json", 1
-SPLIT, RUN_SCORES = hdf5.Format("split", 1), hdf5.Format("run scores", 1)
+RESULTS_VERSION = 1
 Log = Callable[[str], None]
 
 _EVENTS_WORTH_A_POOL = 30_000  # over all fits; for fewer, starting processes takes longer
@@ -49,6 +51,8 @@ def run_study(study: Study, folder: Path, log: Log | None = None) -> dict[str, A
         "verdicts": verdicts,
         "failures": failures,
         "warnings": list(dict.fromkeys(text for data in datasets for text in data.warnings)),
+        "notes": list(dict.fromkeys(text for data in datasets for text in data.notes)),
+        "best_columns": [best_column(d, s, study.seed) for d in datasets for s in d.signals],
         "study": study.model_dump(),
         "versions": _versions([entry.row.pop("versions", {}) for entry in entries]),
         "samples": [
@@ -83,7 +87,7 @@ def _fill(cells: Sequence[Cell], log: Log | None) -> list[str]:
     todo = {cell.model_file: cell for cell in cells if cell.missing}
     if log and len(todo) < len(cells):
         log(f"{len(cells) - len(todo)} of {len(cells)} fits are finished already.")
-    events = sum(sum(class_sizes(cell.contender, "train")) for cell in todo.values())
+    events = sum(sum(class_sizes(cell.contender, Part.TRAIN)) for cell in todo.values())
     spread = on_cluster() or (cores() > 1 and len(todo) > 1 and events >= _EVENTS_WORTH_A_POOL)
     # A QPU budget is kept by one process.
     spread &= not any(_uses_qpu(cell.contender) for cell in todo.values())
@@ -126,16 +130,17 @@ def _entries(
     @cache
     def test_file(data: Dataset, samples: Class) -> str:
         name = f"test/{joblib.hash([data.digests[sample] for sample in samples])[:16]}.h5"
-        data.part(samples, "test").write(folder / name)
+        if not FEATURES.is_cached(folder / name):
+            data.part(samples, Part.TEST).write(folder / name)
         return name
 
     @cache
     def stored_events(data: Dataset, samples: Class) -> str:
         name = f"events/{datasets.index(data)}-{list(data.parts).index(samples[0])}"
         for sample in samples:
-            is_test = data.parts[sample] == PARTS.index("test")
+            is_test = data.parts[sample] == Part.TEST
             hdf5.append(scores, f"{name}/ids", sample.table.ids[is_test])
-        hdf5.append(scores, f"{name}/weights", data.test_weights(samples))
+        hdf5.append(scores, f"{name}/weights", data.weights(samples, Part.TEST))
         return name
 
     position, labels = 0, []
@@ -174,7 +179,7 @@ def _scanned(contender: Contender, others: Any) -> list[str]:
 def _write_split(datasets: Sequence[Dataset], path: Path) -> None:
     samples = [item for data in datasets for item in data.parts.items()]
     with SPLIT.create(path) as file:
-        hdf5.write_header(file, {"samples": [s.name for s, _ in samples], "parts": PARTS})
+        hdf5.write_header(file, {"samples": [s.name for s, _ in samples], "parts": PART_NAMES})
         for position, (sample, parts) in enumerate(samples):
             hdf5.append(file, f"{position}/ids", sample.table.ids, compress=True)
             hdf5.append(file, f"{position}/part", parts, compress=True)

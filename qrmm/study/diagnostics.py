@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist, squareform
 
-from qrmm.classical.layout import C46_NAMES, matrix_layout
+from qrmm.classical.feature_sets import feature_set
 from qrmm.core.table import FeatureTable
 from qrmm.study.metrics import Pair, auc
 
@@ -24,10 +24,8 @@ def importance(
         return auc(*(Pair(v[y == 0], v[y == 1]) for v in (scores, table.weights)))
 
     zones = np.array(table.names, object)
-    if table.provenance.features == "rmm" and table.provenance.slots:
-        layout = matrix_layout(table.provenance.slots)
-        zone_of = dict(zip(layout.cell_names, layout.zones.flat, strict=True))
-        zones[:] = [C46_NAMES[zone_of[name]] if name in zone_of else name for name in zones]
+    if table.provenance.recipe is not None:
+        zones[:] = list(map(feature_set(table.provenance.recipe).zone_of, table.names))
     shuffled = table.values[np.random.default_rng(0).permutation(len(table))]
     whole, losses = measured(table.values), {}
     for zone in dict.fromkeys(zones):

@@ -15,10 +15,11 @@ from sklearn.base import clone, is_classifier
 from qrmm.classical.topics.subsets import observables_in
 from qrmm.core.errors import InputError
 from qrmm.core.table import FeatureTable
-from qrmm.study.dataset import join
 from qrmm.study.metrics import Pair, auc
 from qrmm.study.models import MODELS
 from qrmm.study.plan import SUPERVISED_WORDS, Contender
+from qrmm.study.samples.dataset import join
+from qrmm.study.samples.split import Part
 from qrmm.study.training import class_log_odds, fit_details
 
 _PACKAGES = ("numpy", "scipy", "scikit-learn", "torch", "numba", "qiskit", "optuna")
@@ -29,14 +30,14 @@ def versions() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
 
 
-def class_sizes(contender: Contender, part: str) -> list[int]:
+def class_sizes(contender: Contender, part: Part) -> list[int]:
     """How many events of each class enter. Mixtures and smaller sets only leave events out."""
     sizes = np.array([contender.dataset.size(c, part) for c in contender.classes], float)
     if fraction := contender.background_fraction:
         shares = np.array([fraction, 1 - fraction])
         sizes = shares * (sizes / shares).min()
     if wanted := contender.study.training_events:
-        if part == "train":
+        if part == Part.TRAIN:
             sizes *= min(1, wanted / sizes.sum())
         else:  # a small training set does not come with a large validation set
             ratio = contender.study.validation_fraction
@@ -61,12 +62,14 @@ class Fit:
     def of(cls, contender: Contender, seed: int) -> "Fit":
         model, variant, data = contender.new_model(seed), contender.variant, contender.dataset
         rng, fixed = np.random.default_rng(seed), variant.options | variant.changes
-        train, validation = (_tables(contender, part, rng) for part in ("train", "validation"))
+        train, validation = (
+            _tables(contender, part, rng) for part in (Part.TRAIN, Part.VALIDATION)
+        )
         choose_words, labelled = contender.task == SUPERVISED_WORDS, []
         if choose_words:
-            labelled = [data.part(samples, "validation") for samples in contender.classes]
+            labelled = [data.part(samples, Part.VALIDATION) for samples in contender.classes]
         elif getattr(model, "signal_topic", None) == "reference":
-            labelled = [data.part(data.background, "validation")]
+            labelled = [data.part(data.background, Part.VALIDATION)]
         space = {k: v for k, v in MODELS[variant.name].space.items() if k not in fixed}
         trials = contender.study.trials if is_classifier(model) else 0
         return cls(model, train, validation, space, trials, labelled, choose_words)
@@ -136,7 +139,7 @@ class Fit:
         return best, dict(sorted(aucs.items(), key=lambda item: -item[1]))
 
 
-def _tables(contender: Contender, part: str, rng: np.random.Generator) -> list[FeatureTable]:
+def _tables(contender: Contender, part: Part, rng: np.random.Generator) -> list[FeatureTable]:
     tables = []
     for samples, size in zip(contender.classes, class_sizes(contender, part), strict=True):
         table = contender.dataset.part(samples, part)

@@ -13,14 +13,15 @@ from qrmm.circuits.backends.devices import fake_device
 from qrmm.circuits.backends.experiments import Plan, plan
 from qrmm.circuits.ibm.submission import Submission
 from qrmm.core.errors import InputError, choose
-from qrmm.core.files import write_text
-from qrmm.core.table import SCORES, FeatureTable, iter_table, write_table
+from qrmm.core.outputs import write_text
+from qrmm.core.table import FeatureTable
+from qrmm.core.table_files import SCORES, read_table, write_table
 from qrmm.learning.saving import load, save
 from qrmm.study.backends import CLASSICAL
 from qrmm.study.comparison import read_results
-from qrmm.study.dataset import join
 from qrmm.study.metrics import Bootstrap, Pair
 from qrmm.study.plan import BACKGROUND_CLASSES, MULTI_CLASS
+from qrmm.study.samples.dataset import join
 from qrmm.study.training import score_table, signal_scores
 
 _MODEL, _EVENTS, _RUN, _REFERENCES = "model.qrmm", "events.h5", "run.json", "references.h5"
@@ -62,7 +63,7 @@ class Work:
         rng, parts = np.random.default_rng(seed), []
         counts = {"the background": n_events - n_events // 2, f"the signal {name}": n_events // 2}
         for file, (label, count) in zip(chosen["test_files"], counts.items(), strict=True):
-            tests = _read(folder / file)
+            tests = read_table(folder / file)
             if not 1 <= count <= len(tests):
                 raise InputError(
                     f"--events {n_events} asks for {count} test events of {label}, "
@@ -86,7 +87,9 @@ class Work:
         if not (folder / _RUN).exists():
             return None
         return cls(
-            load(folder / _MODEL), _read(folder / _EVENTS), json.loads((folder / _RUN).read_text())
+            load(folder / _MODEL),
+            read_table(folder / _EVENTS),
+            json.loads((folder / _RUN).read_text()),
         )
 
     def plan(self) -> Plan:
@@ -145,7 +148,7 @@ class Work:
         weights = Pair(scores.weights[~is_signal], scores.weights[is_signal])
         if min(part.sum() for part in weights) <= 0:
             return None
-        references = _read(submission.folder / _REFERENCES, SCORES)[finished]
+        references = read_table(submission.folder / _REFERENCES, SCORES)[finished]
         columns = {f"{self.run['model']} {submission.schedule.device}": scores.values[:, 0]}
         columns |= dict(zip(references.names, references.values.T, strict=True))
         bootstrap, rows = Bootstrap(weights), []
@@ -167,7 +170,3 @@ class Work:
             "qpu_seconds": sum(submission.state(chunk).seconds for chunk in schedule.chunks),
             "results": rows,
         }
-
-
-def _read(path: Path, *kind: Any) -> FeatureTable:
-    return FeatureTable.concatenate(iter_table(path, *kind))

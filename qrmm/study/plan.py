@@ -9,10 +9,10 @@ from sklearn.base import clone, is_classifier
 
 from qrmm.core.errors import InputError, unknown_name
 from qrmm.study.backends import ScoringBackend, scoring_backends
-from qrmm.study.dataset import Class, Dataset
 from qrmm.study.description import EVERY_MODEL, Inputs, Study
 from qrmm.study.models import MODELS, build_model
-from qrmm.study.samples import Sample, require_distinct
+from qrmm.study.samples.dataset import Class, Dataset
+from qrmm.study.samples.sample import Sample
 from qrmm.study.training import follow_sectors
 
 MAX_CELLS = 100_000
@@ -76,12 +76,13 @@ def plan(study: Study, *, progress: bool = False) -> list[Contender]:
         for backend in backends if MODELS[variant.name].quantum else ():
             clone(model).set_params(backend=backend.resolve()).check_parameters()
 
+    competing = any(own.classes == "all" for _, own in setups)
     datasets: dict[str, Dataset] = {}
     contenders: dict[str, Contender] = {}
     for setup, own in setups:
         inputs = repr([getattr(own, key) for key in Inputs.model_fields])
         if inputs not in datasets:
-            datasets[inputs] = Dataset.load(own, progress=progress)
+            datasets[inputs] = Dataset.load(own, signals_compete=competing, progress=progress)
         for position, variant in enumerate(variants):
             used = backends if MODELS[variant.name].quantum else [None]
             for contender in _contenders(variant, setup, own, datasets[inputs], list(used)):
@@ -145,7 +146,6 @@ def _contenders(
     if not supervised and fraction in (None, 1):
         yield contender(BACKGROUND_ONLY, [data.background], data.signals)
     elif supervised and study.classes == "all":
-        require_distinct({f"the signal {signal.name}": signal for signal in data.signals})
         yield contender(MULTI_CLASS, [*data.groups, *zip(data.signals)], data.signals)
     elif supervised and study.classes == "backgrounds":
         if len(data.groups) < 2:

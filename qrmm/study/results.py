@@ -10,11 +10,12 @@ from scipy.special import logit
 
 from qrmm.study.backends import CLASSICAL, EXACT, ScoringBackend
 from qrmm.study.cells import Cell, signal_column
-from qrmm.study.dataset import Class
 from qrmm.study.metrics import Bootstrap, Pair, roc_curve
 from qrmm.study.physics import WorkingPoint, bin_edges, histogram, significance_improvement
 from qrmm.study.plan import MULTI_CLASS, SUPERVISED, UNLABELLED
-from qrmm.study.samples import Sample
+from qrmm.study.samples.dataset import Class
+from qrmm.study.samples.sample import Sample
+from qrmm.study.samples.split import Part
 
 _PURITY_CUT = 0.8
 
@@ -57,7 +58,7 @@ class Result:
 
     @cached_property
     def weights(self) -> Pair:
-        return Pair(*map(self.cells[0].contender.dataset.test_weights, self._classes))
+        return Pair(*(self.cells[0].contender.dataset.weights(c, Part.TEST) for c in self._classes))
 
     def row(self, bootstrap: Bootstrap, scanned: Sequence[str]) -> tuple[dict[str, Any], Any]:
         first, own = self.cells[0], self.cells[0].contender
@@ -134,13 +135,16 @@ class Result:
 
     def _spectrum(self, name: str) -> Pair:
         data = self.cells[0].contender.dataset
-        return Pair(*(data.test_spectrum(samples, name) for samples in self._classes))
+        return Pair(*(data.spectrum(samples, Part.TEST, name) for samples in self._classes))
 
     def _purity(self, cut: float) -> dict[str, float | None]:
         """The signal's share of all that passes, for classes that are equally common."""
         own, shares, variances = self.cells[0].contender, [], []
         for samples in own.classes:
-            weights = own.dataset.test_weights(samples) / own.dataset.test_weights(samples).sum()
+            weights = (
+                own.dataset.weights(samples, Part.TEST)
+                / own.dataset.weights(samples, Part.TEST).sum()
+            )
             passed = (self._scores_of(samples) >= logit(cut)).mean(axis=0)
             shares.append(weights @ passed)
             variances.append(weights**2 @ (passed - shares[-1]) ** 2)

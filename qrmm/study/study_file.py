@@ -5,14 +5,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from qrmm.core.errors import InputError, choose
+from qrmm.core.errors import InputError, choose, unknown_name
 from qrmm.core.files import BUNDLED, PathLike, find_files
 from qrmm.core.settings import plain_key, read_toml
 from qrmm.study.description import EVERY_MODEL, model_names, model_options
-from qrmm.study.sources import sample_sources
+from qrmm.study.samples.sources import listed, sample_sources
 
-_PATHS = ("files", "card", "lhe", "layout", "sample_folder")
-_NAMES_OR_PATHS = ("selection", "backend")
+_PATHS = ("files", "test_files", "table", "test_table", "card", "lhe", "layout", "sample_folder")
+_NAMES_OR_PATHS = ("selection", "table_selection", "backend")
+_COLUMNS_OR_PATHS = ("label", "test_label")
 
 
 def read_study_file(path: PathLike, size: str | None = None) -> dict[str, Any]:
@@ -45,6 +46,28 @@ def overridden(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[
     return {**settings, **changes, "options": options}
 
 
+def with_sample_settings(
+    settings: Mapping[str, Any], cross_sections: Mapping[str, float], tests: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Give the samples of these names their cross sections, and each role's their test files."""
+    if not (cross_sections or any(tests.values())):
+        return dict(settings)
+    samples = {role: sample_sources(settings.get(role, ())) for role in ("background", "signal")}
+    if not any(samples.values()):
+        raise InputError("Cross sections and test files go with a background and a signal.")
+    by_name = {sample["name"]: sample for group in samples.values() for sample in group}
+    for name, cross_section in cross_sections.items():
+        if name not in by_name:
+            raise InputError(unknown_name("sample", name, by_name))
+        by_name[name]["cross_section"] = cross_section
+    for role, files in tests.items():
+        if files and len(listed(files)) != len(samples[role]):
+            raise InputError(f"Give one test_{role} for each {role}, in the same order.")
+        for sample, pattern in zip(samples[role], listed(files or ()), strict=False):
+            sample["test_files"] = pattern
+    return {**settings, **samples}
+
+
 def _plain(settings: Mapping[str, Any], path: Path) -> dict[str, Any]:
     keys = list(map(plain_key, settings))
     if len(set(keys)) < len(keys):
@@ -59,6 +82,8 @@ def _anchored(value: Any, key: str, folder: Path) -> Any:
         return [_anchored(item, key, folder) for item in value]
     if not isinstance(value, str) or value.startswith(BUNDLED):
         return value
+    if key in _COLUMNS_OR_PATHS and (folder / value).is_file():
+        return str(folder / value)
     if key in _PATHS or (key in _NAMES_OR_PATHS and Path(value).suffix):
         path = folder / Path(value).expanduser()
         is_pattern = glob.escape(value) != value and not path.exists()

@@ -8,20 +8,20 @@ import numpy as np
 from scipy.special import logsumexp
 from sklearn.base import is_classifier
 
-from qrmm.classical.features import Features, iter_features
-from qrmm.classical.layout import C46_NAMES, DEFAULT_SLOTS, matrix_layout, sectors
-from qrmm.classical.topics.subsets import column_names, observables_in
+from qrmm.classical.feature_request import FeatureRequest
+from qrmm.classical.layout import sectors
+from qrmm.classical.reading import iter_features
 from qrmm.core.errors import InputError
-from qrmm.core.files import PathLike, Paths
-from qrmm.core.provenance import require_match
-from qrmm.core.table import FeatureTable
-from qrmm.events.read import Reading
-from qrmm.learning.estimators import require_same_columns
+from qrmm.core.files import PathLike, Paths, find_files
+from qrmm.core.provenance import mismatch
+from qrmm.core.table import FeatureTable, gap_marker
+from qrmm.events.recognition import holds_events
 from qrmm.learning.saving import load
-from qrmm.study.dataset import combined, join, read_samples
-from qrmm.study.description import Training
+from qrmm.study.description import Inputs, Training
 from qrmm.study.models import build_model
-from qrmm.study.samples import require_distinct
+from qrmm.study.samples.checks import checked_samples, filled, gap_fills
+from qrmm.study.samples.comparable import unstated
+from qrmm.study.samples.dataset import combined, join
 
 _DETAILS = ("loss", "loss_floor", "bandwidth", "C", "clipped")
 
@@ -64,52 +64,85 @@ def train(settings: Training, start_from: PathLike | None = None, *, verbose: bo
     (name,) = settings.models
     model: Any = build_model(name, settings.options.get(name, {}), random_state=settings.seed)
     supervised = is_classifier(model)
-    if not settings.background:
-        raise InputError("Give the background's files with --background.")
-    if supervised != bool(settings.signal):
+    if not (settings.background or settings.table):
+        raise InputError("Give the background's files with --background, or a --table.")
+    if not settings.table and supervised != bool(settings.signal):
         advice = "needs a --signal" if supervised else "takes no labels: drop --signal"
         raise InputError(f"{name} {advice}.")
-    backgrounds, signals, _ = read_samples(settings, progress=verbose)
-    require_distinct({f"the signal {signal.name}": signal for signal in signals})
+    checked = checked_samples(settings, signals_compete=supervised, progress=verbose)
+    backgrounds, signals = checked.backgrounds, checked.signals if supervised else []
+    earlier = None if start_from is None else load(start_from)
+    if earlier is None:
+        fills = gap_fills([*backgrounds, *signals], [sample.table.values for sample in backgrounds])
+    else:
+        fills = dict(earlier.provenance_.filled)
+    backgrounds, signals = ([filled(s, fills) for s in group] for group in (backgrounds, signals))
     table, labels = join([combined(backgrounds), *(signal.table for signal in signals)])
     follow_sectors(model, table.names)
-    if start_from is not None:
-        wanted, model = type(model), load(start_from)
+    if earlier is not None:
+        wanted, model = type(model), earlier
         if type(model) is not wanted or "warm_start" not in model.get_params():
             raise InputError(
                 f"{start_from} holds a {type(model).__name__}, which {name} cannot fine-tune."
             )
-        model._checked(table)
         model.set_params(warm_start=True, **settings.options.get(name, {}))
     for backend in settings.backend:
         set_backend(model, backend)
     model.set_params(verbose=verbose).fit(table, labels, table.weights)
-    if settings.backend:
-        model.backend = "simulator"  # where it is scored is the next user's choice
     background = " + ".join(sample.name for sample in backgrounds)
     model.sample_names_ = (background, *(signal.name for signal in signals))
     return model
 
 
 def model_inputs(
-    model: Any,
-    paths: Paths,
-    how: Reading,
-    *,
-    allow_mismatch: bool = False,
+    model: Any, paths: Paths, inputs: Inputs, *, allow_mismatch: bool = False
 ) -> Iterator[FeatureTable]:
     """The features that the model was trained on, for other events, in chunks."""
-    for table in iter_features(paths, _recipe(model), how, stored_as_is=True):
-        if not allow_mismatch:
-            require_match(
-                {
-                    "The model's training events": model.provenance_,
-                    table.sources[0].name: table.provenance,
-                },
-                "Make them alike (see --selection), or pass --allow-mismatch.",
-            )
-        require_same_columns(model.feature_names_ or table.names, table.names)
+    known, fills = model.provenance_, model.provenance_.filled
+    markers = set(map(gap_marker, fills))
+    names = tuple(name for name in model.feature_names_ or () if name not in markers)
+    columns = replace(inputs.table_columns, also=names, gaps_allowed=bool(fills))
+    request = _request_for(model, paths, inputs)
+    for table in iter_features(paths, request, inputs.reading, columns, stored_as_is=True):
+        label = table.sources[0].name if table.sources else "the table"
+        pair = "The model's training events", known, label, table.provenance
+        problem, advice = (
+            mismatch(*pair),
+            "Make them alike (see --selection), or pass --allow-mismatch.",
+        )
+        if problem is None and known.recipe is not None:
+            problem, advice = unstated(*pair, ask_of_first=False)
+        if problem and not allow_mismatch:
+            raise InputError(f"{problem} {advice}")
+        if lacking := [name for name in names if name not in table.names]:
+            raise InputError(f"{label} lacks the model's features {', '.join(lacking[:5])}.")
+        table = (table.with_columns(names) if names else table).with_gaps_filled(fills)
+        table.require_finite(label)
         yield table
+
+
+def _request_for(model: Any, paths: Paths, inputs: Inputs) -> FeatureRequest:
+    asked, recipe = inputs.request, model.provenance_.recipe
+    if recipe is None:
+        if not asked.names_features and holds_events(find_files(paths)[0]):
+            raise InputError(
+                "The model was trained on a table or an array without a record, so qrmm does not "
+                "know how to compute its features from events. For C46, give --aggregation "
+                "(frobenius or sum). Otherwise make them with `qrmm features`, and score that."
+            )
+        return asked
+    if asked.aggregation not in (None, recipe.aggregation):
+        raise InputError(
+            f"The model was trained with the aggregation {recipe.aggregation}, "
+            f"not {asked.aggregation}."
+        )
+    # The recipe may hold extras that were only watched.
+    extras = tuple(name for name in recipe.extras if name in (model.feature_names_ or ()))
+    return replace(
+        FeatureRequest.of(replace(recipe, extras=extras)),
+        states_aggregation=asked.states_aggregation,
+        table_selection=asked.table_selection,
+    )
 
 
 def score_table(model: Any, table: FeatureTable, scores: np.ndarray | None = None) -> FeatureTable:
@@ -120,22 +153,3 @@ def score_table(model: Any, table: FeatureTable, scores: np.ndarray | None = Non
     if scores is None:
         scores = signal_scores(model, table.values) if len(table) else np.empty(0)
     return replace(table, names=names, values=scores.reshape(len(table), len(names)))
-
-
-def _recipe(model: Any) -> Features | None:
-    known = model.provenance_
-    if known.features is None:
-        return None
-    if known.features in ("subsets", "none"):
-        observables = observables_in(model.feature_names_)
-        recipe, standard = (
-            Features(known.features, observables=observables),
-            column_names(observables),
-        )
-    else:
-        recipe = Features(
-            known.features, known.aggregation or "sum", known.slots or DEFAULT_SLOTS, known.excluded
-        )
-        standard = (*C46_NAMES, *matrix_layout(recipe.slots).cell_names)
-    own = set(standard)
-    return replace(recipe, extras=tuple(name for name in model.feature_names_ if name not in own))

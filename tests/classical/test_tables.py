@@ -77,10 +77,11 @@ def test_a_users_csv_in_its_many_forms(text, tmp_path):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("a,b\n1,2\n3,\n5,6\n", "line 3: 1 values under 2"),
+        ("a,b\n1,2\n3,\n5,6\n", "line 3: b is '', a missing value"),
+        ("a,b\n1,2\n3\n5,6\n", "line 3: 1 values under 2"),
         ("a,b\n1,2\n3,4,5\n5,6\n", "line 3: 3 values"),
         ("a,b\n1,2\nn/a,4\n", "line 3: a is 'n/a'"),
-        ("a,b\n1,2\n3,nan\n", "b is NaN at entry 1"),
+        ("a,b\n1,2\n3,nan\n", "line 3: b is 'nan'"),
         ("a,a\n1,2\n", "two columns named 'a'"),
         ("a,b\n1,2\n#N/A,4\n5,6\n", "line 3: a is '#N/A'"),
         ("#DIV/0!,2\n3,4\n", "line 1: x0 is '#DIV/0!'"),

@@ -15,7 +15,7 @@ def test_hdf5_and_csv_hold_the_golden_values(cli, golden):
     table = qrmm.read_features("c46.h5")
     with np.load(golden / "events.npz") as expected:
         np.testing.assert_allclose(table.values, expected["c46_frobenius"], rtol=1e-4, atol=1e-6)
-    header, *rows = csv.reader(Path("c46.CSV").read_text().splitlines())
+    _, header, *rows = csv.reader(Path("c46.CSV").read_text().splitlines())
     assert header == ["file", "entry", "weight", *qrmm.C46_NAMES]
     np.testing.assert_array_equal(np.array(rows)[:, 3:].astype(np.float32), table.values)
     assert table.provenance.sqrt_s == 13600
@@ -39,7 +39,8 @@ def test_names_stay_text_in_a_spreadsheet(cli):
     events = random_events(2)
     qrmm.write_events(replace(events, extras={"=1+1": events.met}), "a.h5")
     cli("features", "a.h5", "--extras", "=1+1", "--out", "a.csv")
-    assert Path("a.csv").read_text().splitlines()[0].endswith(",'=1+1")
+    assert Path("a.csv").read_text().splitlines()[1].endswith(",'=1+1")
+    assert qrmm.read_features("a.csv").names[-1] == "=1+1"
 
 
 def test_an_input_is_never_replaced_and_a_failure_writes_nothing(cli):

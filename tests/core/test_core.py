@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from qrmm.core.errors import import_extra
-from qrmm.core.files import atomic_path
+from qrmm.core.outputs import atomic_path
 from qrmm.core.parallel import parallel_map, workers
-from qrmm.core.provenance import Provenance, mismatches
+from qrmm.core.provenance import Provenance, mismatch
 from qrmm.core.rows import row_hashes
 
 
@@ -37,13 +37,11 @@ def test_unknown_provenance_matches_and_a_covered_filter_does_not_count():
     filtered = {"generator_filter": {"min_leptons": 2}}
     plain = {"generator_filter": {}}
     cuts = {"min_leptons": 2}
-    assert not mismatches(
-        {"a": Provenance(cuts=cuts, **filtered), "b": Provenance(cuts=cuts, **plain)}
-    )
-    assert not mismatches({"a": Provenance(level="parton"), "b": Provenance()})
-    assert mismatches({"a": Provenance(**filtered), "b": Provenance(**plain)}) == [
+    assert not Provenance(cuts=cuts, **filtered).differences(Provenance(cuts=cuts, **plain))
+    assert not Provenance(level="parton").differences(Provenance())
+    assert mismatch("a", Provenance(**filtered), "b", Provenance(**plain)) == (
         "a and b differ in generator filter (min_leptons 2 against none)."
-    ]
+    )
 
 
 def test_row_hashes_tell_rows_apart_by_value_and_position():

@@ -250,11 +250,18 @@ def test_every_public_file_has_its_number_of_events(public_data, caplog):
             with pytest.raises(ValueError, match=r"TTBar-HT1600\.lhco, line \d+"):
                 qrmm.read_events(path, 13000)
             continue
+        if row["path"].startswith("tables/"):
+            assert len(qrmm.read_features(path)) == int(row["events"]), path
+            continue
+        if row["path"].startswith("cartesian/"):
+            with pytest.raises(ValueError, match="unknown layout"):
+                qrmm.read_events(path, 13000)
+            continue
         stores_sqrt_s = row["format"].startswith(("LHE", "HepMC", "ADFilter", "Dark"))
         sqrt_s = None if stores_sqrt_s or "Delphes" in row["format"] else 13000
         for selection in ("none", "default"):
             events = qrmm.read_events(path, sqrt_s, selection)
-            assert len(events) == int(row["events"]), path
+            assert row["events"] in ("-", str(len(events))), path
             assert np.isfinite(qrmm.c46(events)).all()
         if "inputConvert1" in path.name:
             assert (events.sqrt_s, round(events.weights[0], 1)) == (13000, 254.6)

@@ -13,8 +13,8 @@ from sklearn.metrics import roc_auc_score
 import qrmm
 from qrmm.report import run as running
 from qrmm.report.run import IncompleteStudy
-from qrmm.study.dataset import read_samples
 from qrmm.study.description import Study
+from qrmm.study.samples.dataset import Dataset
 from qrmm.study.study_file import read_study_file
 
 STUDIES = sorted(p for p in Path(__file__).parents[2].glob("studies/*") if p.suffix == ".toml")
@@ -150,7 +150,7 @@ def test_backgrounds_combine_by_cross_section(samples, no_report):
         }
     scores, weights = stored["scores"], stored["weights"]
     assert weights[0][150:].sum() == pytest.approx(30)
-    assert weights[0][:150].sum() == pytest.approx(10, rel=0.2)
+    assert weights[0][:150].sum() == pytest.approx(10, rel=0.5)  # of signed weights
     ordered = np.heaviside(scores[1][:, None] - scores[0], 0.5)
     assert row["auc"] == pytest.approx(np.average(ordered, weights=np.outer(*weights[::-1])))
     passed = weights[0][scores[0] >= np.sort(scores[1])[50]].sum() / weights[0].sum()
@@ -216,9 +216,10 @@ def test_a_scan_over_observables_is_marked_as_supervised(cli):
 def test_thinning_keeps_the_backgrounds_in_proportion(samples):
     write_adfilter(Path("C.root"), random_events(60, 4))
     study = Study(background=["S.root", "C.root"], signal="B.root", max_events=60)
-    assert [sample.table.weights.sum() for sample in read_samples(study)[0]] == pytest.approx(
-        [400, 60]
-    )
+    assert [
+        sample.table.weights.sum()
+        for sample in Dataset.load(study, signals_compete=False).background
+    ] == pytest.approx([400, 60])
 
 
 def test_stored_tables_give_the_columns_that_are_asked_for(samples, cli):
@@ -226,9 +227,12 @@ def test_stored_tables_give_the_columns_that_are_asked_for(samples, cli):
         cli("features", f"{name}.root", "--extras", "mass_j1_j2", "--out", f"{name}.h5")
 
     def columns(**settings):
-        return read_samples(Study(background="B.h5", signal="S.h5", **settings))[1][0].table.names
+        study = Study(background="B.h5", signal="S.h5", **settings)
+        return Dataset.load(study, signals_compete=False).signals[0].table.names
 
-    assert columns(spectrum="mass_j1_j2") == (*qrmm.C46_NAMES, "mass_j1_j2")
+    assert columns() == (*qrmm.C46_NAMES, "mass_j1_j2")
+    assert columns(spectrum="mass_j1_j2") == qrmm.C46_NAMES
+    assert columns(spectrum="mass_j1_j2", extras="mass_j1_j2") == columns()
     assert columns(spectrum="mass_j1_j2", features="c46") == qrmm.C46_NAMES
     with pytest.raises(qrmm.InputError, match="without the column n_j"):
         columns(extras="n_j")

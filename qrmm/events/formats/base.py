@@ -1,13 +1,14 @@
 """What a format gets from the reader, and what it hands back."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from qrmm.core.provenance import Provenance
+from qrmm.core.sources import Source
 from qrmm.events.container import OBJECT_TYPES, Collection
 from qrmm.events.formats.layouts import Layout
 from qrmm.events.selection import Selection
@@ -39,10 +40,13 @@ class EventFile:
     provenance: Provenance
     chunks: Iterable[Chunk]
     used: dict[str, str]  # format, units, tagger, MET and weights, in words
-    details: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     usual_sqrt_s: float | None = None  # of a data set whose files do not store it
     shared_particles: bool = False
+    sum_of_weights: float | None = None  # before any skim, if the file records it
+    sum_is_of_data_set: bool = False  # then each of the data set's files repeats it
+    may_be_a_skim: bool = False  # its kind of file records that sum, and this one does not
+    made_from: tuple[Source, ...] = ()
 
 
 def entry_ranges(n_entries: int, cuts: Iterable[int] = ()) -> list[tuple[int, int]]:

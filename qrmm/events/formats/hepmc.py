@@ -59,7 +59,10 @@ def open_file(path: Path, options: Options) -> EventFile:
             )
             start += f"\n{block.text}".count("\nE ")
 
-    return EventFile(Provenance(sqrt_s, "particle", cuts={}), chunks(), used)
+    changed = options.selection.reconstruction.changes
+    return EventFile(
+        Provenance(sqrt_s, "particle", cuts={}, reconstruction=changed), chunks(), used
+    )
 
 
 def _lacks_end(block: Block) -> bool:

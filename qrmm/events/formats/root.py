@@ -152,17 +152,20 @@ class _Reader:
         chunks = [
             Chunk(a, partial(self._load, a, b)) for a, b in entry_ranges(tree.num_entries, cuts)
         ]
-        details = self._sum_of_weights(file)
-        wanted = layout.sum_of_weights
-        if wanted and self.weight and known and not details and layout.requires("sum_of_weights"):
-            raise InputError(f"{self.path} has no {wanted!r}, which {layout.name} names.")
+        total, is_of_data_set = self._sum_of_weights(file)
+        lacks_sum = bool(layout.sum_of_weights and self.weight and known and total is None)
+        if lacks_sum and layout.requires("sum_of_weights"):
+            wanted = " or ".join(map(repr, layout.sum_of_weights))
+            raise InputError(f"{self.path} has no {wanted}, which {layout.name} names.")
         return EventFile(
             provenance,
             chunks,
             used,
-            details,
             tuple(notes),
             shared_particles=layout.shared_particles,
+            sum_of_weights=total,
+            sum_is_of_data_set=is_of_data_set,
+            may_be_a_skim=lacks_sum,
         )
 
     def _probe(self, branch: str) -> np.ndarray:
@@ -233,13 +236,18 @@ class _Reader:
                 )
         return None
 
-    def _sum_of_weights(self, file: Any) -> dict[str, float]:
-        tree, _, branch = (self.layout.sum_of_weights or "").rpartition("/")
-        if self.weight and tree and tree in file and branch in file[tree]:
-            return {"sum_of_weights": float(np.sum(file[tree][branch].array()))}
-        if self.weight and branch and not tree and branch in self.tree and self.tree.num_entries:
-            return {"data_set_sum_of_weights": float(self._probe(branch)[0])}
-        return {}
+    def _sum_of_weights(self, file: Any) -> tuple[float | None, bool]:
+        """The sum before any skim, and whether it is that of the whole data set."""
+        # A skim that has lost all its events still stands for its share of the data set.
+        if self.weight is None and self.tree.num_entries:
+            return None, False
+        for place in self.layout.sum_of_weights:
+            tree, _, branch = place.rpartition("/")
+            if tree and tree in file and branch in file[tree]:
+                return float(np.sum(file[tree][branch].array())), False
+            if not tree and branch in self.tree and self.tree.num_entries:
+                return float(self._probe(branch)[0]), True
+        return None, False
 
     def _load(self, start: int, stop: int) -> Fields:
         read = cache(lambda branch: _read_branch(self.tree[branch], start, stop))

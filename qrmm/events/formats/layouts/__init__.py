@@ -11,7 +11,7 @@ from qrmm.core.files import PathLike, find_files
 from qrmm.core.settings import AnyCase, Settings, plain_key, read_toml
 from qrmm.events.container import OBJECT_TYPES
 
-_one_or_more = BeforeValidator(lambda value: [value] if isinstance(value, dict) else value)
+_one_or_more = BeforeValidator(lambda value: [value] if isinstance(value, dict | str) else value)
 
 
 class Branches(Settings):
@@ -77,7 +77,7 @@ class Layout(Settings):
     extras: tuple[str, ...] = ()  # branches with one number per event
     shared_particles: bool = False  # whether a particle can be in several collections
     # Before any skim: TREE/BRANCH to add up, or a branch that repeats its whole data set's sum.
-    sum_of_weights: str | None = None
+    sum_of_weights: Annotated[tuple[str, ...], _one_or_more] = ()
     sqrt_s_histogram: str | None = None  # its first bin holds √s
     beams: Beams | None = None
 

@@ -1,22 +1,15 @@
 """Where a study's samples come from: files, or the generator."""
 
 import os
-import re
 from collections.abc import Iterator, Mapping
 from itertools import cycle
-from pathlib import Path
 from typing import Annotated, Any, Self
 
-import joblib
 from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
 
-from qrmm.core.files import checksum, find_files
 from qrmm.core.settings import Settings
-from qrmm.events.formats.native import write_events
-from qrmm.events.generator import DEFAULT_EVENTS, simulate
 from qrmm.events.processes import built_in_process
-from qrmm.events.selection import resolve_selection
-from qrmm.study.samples import name_samples
+from qrmm.study.samples.naming import name_samples
 
 _ORIGINS = ("files", "process", "card", "lhe")
 
@@ -37,6 +30,7 @@ PathText = Annotated[str | None, BeforeValidator(path_as_text)]
 class SampleSource(Settings):
     name: str
     files: Names = ()
+    test_files: Names = ()  # to test on these, and train on all of the others
     process: str | None = None
     card: PathText = None
     lhe: PathText = None
@@ -44,6 +38,7 @@ class SampleSource(Settings):
     events: PositiveInt | None = None
     seed: NonNegativeInt = 0
     cross_section: PositiveFloat | None = None  # in pb, before cuts
+    sum_of_weights: PositiveFloat | None = None  # before cuts, for a skim that lacks it
     group: str | None = None  # backgrounds of one group are one class
 
     @model_validator(mode="after")
@@ -55,35 +50,6 @@ class SampleSource(Settings):
         if self.process:
             built_in_process(self.process, self.mass)
         return self
-
-    def paths(
-        self, folder: Path, sqrt_s: float | None, selection: Any, most: int | None, progress: bool
-    ) -> tuple[str, ...]:
-        """The sample's files. A generated one is kept in `folder`, and made only once."""
-        if self.files:
-            return self.files
-        events = self.events or (None if self.lhe else DEFAULT_EVENTS)
-        events = min(filter(None, (events, most)), default=None)
-        process = self.process and built_in_process(self.process, self.mass)
-        inputs = [checksum(find_files(path)[0]) for path in (self.card, self.lhe) if path]
-        cuts = selection and resolve_selection(selection).model_dump()
-        key = joblib.hash([repr(process), inputs, events, self.seed, sqrt_s, cuts])
-        stem = process.name if process else re.sub(r"\W+", "_", self.name)[:40]
-        path = folder / f"{stem}-{key[:12]}.h5"
-        if not path.exists():
-            sample = simulate(
-                self.process,
-                events,
-                mass=self.mass if self.process else None,
-                card=self.card,
-                lhe=self.lhe,
-                sqrt_s=None if self.lhe else sqrt_s,
-                selection=selection,
-                seed=self.seed,
-                progress=progress,
-            )
-            write_events(sample, path)
-        return (str(path),)
 
 
 def sample_sources(value: Any) -> list[dict[str, Any]]:
@@ -141,8 +107,11 @@ def _at_mass(table: dict[str, Any], mass: Any, *, rename: bool) -> dict[str, Any
     label = f"{mass:g}" if isinstance(mass, float) else str(mass)
     name = str(table["name"])
     name += "{mass}" * (rename and "{mass}" not in name and label not in name)
-    files = [str(path).replace("{mass}", label) for path in listed(table.get("files", ()))]
-    return table | {"name": name.replace("{mass}", label), "mass": mass, "files": files}
+    files = {
+        key: [str(path).replace("{mass}", label) for path in listed(table.get(key, ()))]
+        for key in ("files", "test_files")
+    }
+    return table | files | {"name": name.replace("{mass}", label), "mass": mass}
 
 
 Samples = Annotated[tuple[SampleSource, ...], BeforeValidator(sample_sources)]

@@ -1,0 +1,33 @@
+"""Immutable, typed records that go to and from JSON."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Annotated, Any, TypeVar, dataclass_transform
+
+import pydantic
+from immutabledict import immutabledict
+
+T = TypeVar("T")
+
+_FROZEN = pydantic.AfterValidator(lambda mapping: immutabledict(mapping))
+FrozenMap = Annotated[Mapping[str, T], _FROZEN, pydantic.PlainSerializer(dict)]
+
+
+@dataclass_transform(frozen_default=True)
+def record(cls: type[T]) -> type[T]:
+    """Make a frozen dataclass whose fields are checked against their annotations."""
+    return pydantic.dataclasses.dataclass(cls, frozen=True)  # type: ignore[return-value]
+
+
+def to_json(value: Any, **options: Any) -> Any:
+    """A record as dicts, lists, text and numbers."""
+    return _adapter(type(value)).dump_python(value, mode="json", **options)  # type: ignore[arg-type]
+
+
+def from_json(cls: type[T], content: Any) -> T:
+    return _adapter(cls).validate_python(content)  # type: ignore[arg-type]
+
+
+@cache
+def _adapter(cls: type) -> pydantic.TypeAdapter:
+    return pydantic.TypeAdapter(cls)
