@@ -12,10 +12,11 @@ from sklearn.base import is_classifier
 
 import qrmm
 from qrmm.core.parallel import parallel_map
-from qrmm.study.metrics import Bootstrap, Pair
-from qrmm.study.models import build_model
+from qrmm.study.analyse.auc import replicated_auc
+from qrmm.study.analyse.bootstrap import Bootstrap
+from qrmm.study.analyse.roc import Pair
+from qrmm.study.plan.registry import MODELS as SPECS
 from qrmm.study.samples.dataset import join
-from qrmm.study.training import signal_scores
 
 # The process, its mass, the number of test events and their seed.
 SAMPLES = {
@@ -32,7 +33,7 @@ SEEDS = (0, 1, 2)
 
 def test_scores(task: tuple[str, int, Path]) -> list[Pair]:
     name, seed, folder = task
-    model, results = build_model(name, {}, random_state=seed), []
+    model, results = SPECS[name].build().with_seed(seed), []
     background = qrmm.read_features("bundled:ttbar")
     if not is_classifier(model):
         model.fit(background)
@@ -40,7 +41,7 @@ def test_scores(task: tuple[str, int, Path]) -> list[Pair]:
         if is_classifier(model):
             model.fit(*join([background, qrmm.read_features(f"bundled:{signal}")]))
         tests = (qrmm.read_features(folder / f"{sample}.h5") for sample in ("ttbar", signal))
-        results.append(Pair(*(signal_scores(model, table) for table in tests)))
+        results.append(Pair(*(model.signal_scores(table) for table in tests)))
     return results
 
 
@@ -56,14 +57,15 @@ def main() -> None:
             )
 
     names = options.models.split(",")
-    bootstrap = Bootstrap(Pair(np.ones(SAMPLES["ttbar"][2]), np.ones(SAMPLES["sh500"][2])))
+    bootstrap = Bootstrap.of(Pair(np.ones(SAMPLES["ttbar"][2]), np.ones(SAMPLES["sh500"][2])))
     scores = iter(list(parallel_map(test_scores, product(names, SEEDS, [options.folder]))))
     print(f"| Mean AUC of {len(SEEDS)} seeds | {' | '.join(SIGNALS)} |")
     aucs = {}  # by model, then signal
     for name in names:
         by_signal = zip(*(next(scores) for _ in SEEDS), strict=True)
         aucs[name] = [
-            bootstrap.over_seeds(Pair(*map(np.array, zip(*own, strict=True)))) for own in by_signal
+            replicated_auc(Pair(*map(np.array, zip(*own, strict=True))), bootstrap)
+            for own in by_signal
         ]
         print(f"| `{name}` |", *(f"{auc.by_seed.mean():.4f} |" for auc in aucs[name]), flush=True)
     for quantum, classical in PAIRS:

@@ -21,13 +21,16 @@ from reading import run
 from sklearn.base import is_classifier
 
 import qrmm
-from qrmm.study.models import MODELS, build_model
+from qrmm.learning.declarations import Learns
+from qrmm.study.plan.registry import MODELS
 
 SAMPLES = ("ttbar", "sh500")
 JITTER = 0.03  # keeps repeated events distinct, as models merge equal rows
 COLD_EVENTS = 100
 ESTIMATORS = [
-    name for name, spec in MODELS.items() if not spec.preset or name in ("pqk", "lda", "prodlda")
+    name
+    for name in MODELS
+    if "-" not in name  # without the presets
 ]
 # {b} is background and {s} is signal, of half the size each; {all} has the whole size.
 COMMANDS = {
@@ -75,8 +78,10 @@ def measure(call: Callable[[slice], Any]) -> list[float]:
 
 
 def fit(name: str, features: Path, size: int, out: Path) -> list[float]:
-    model = build_model(name, {})
-    table, y = jittered_table(features, size, is_classifier(model) or MODELS[name].needs_mixture)
+    model = MODELS[name].build()
+    table, y = jittered_table(
+        features, size, is_classifier(model) or MODELS[name].learns is Learns.MIXTURE
+    )
     cost = measure(lambda rows: model.fit(table[rows], y[rows]))
     qrmm.save(model, out)
     return cost
@@ -103,7 +108,7 @@ def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 def estimator_costs(name: str, sizes: list[int], most_fitted: int, folder: Path) -> Iterator[list]:
-    kind = "subsets" if MODELS[name].needs_mixture else "c46"
+    kind = "subsets" if MODELS[name].learns is Learns.MIXTURE else "c46"
     if not (features := folder / f"{kind}.h5").exists():
         store_features(kind, features)
     for size in sizes:

@@ -42,7 +42,7 @@ def free_angles(circuit: QuantumCircuit) -> tuple[QuantumCircuit, AngleMap]:
     expressions: list[object] = []
     fresh = ParameterVector("angle", 0)
     for operation, qubits in _unrolled(circuit, range(circuit.num_qubits)):
-        if _is_variable(operation.params):
+        if is_variable(operation.params):
             start = len(expressions)
             expressions += operation.params
             fresh.resize(len(expressions))
@@ -51,7 +51,7 @@ def free_angles(circuit: QuantumCircuit) -> tuple[QuantumCircuit, AngleMap]:
     return freed, AngleMap.of(expressions, circuit)
 
 
-def _is_variable(angles: Sequence[object]) -> bool:
+def is_variable(angles: Sequence[object]) -> bool:
     """Qiskit's `is_parameterized` misses the angles of controlled gates."""
     return any(isinstance(angle, ParameterExpression) and angle.parameters for angle in angles)
 
@@ -62,7 +62,7 @@ def _unrolled(
     wire_of = dict(zip(circuit.qubits, wires, strict=True))
     for instruction in circuit.data:
         qubits = [wire_of[qubit] for qubit in instruction.qubits]
-        variable = _is_variable(instruction.params)
+        variable = is_variable(instruction.params)
         if variable and not (instruction.name in _ROTATIONS and instruction.is_standard_gate()):
             yield from _unrolled(instruction.operation.definition, qubits)
         else:

@@ -17,6 +17,8 @@ class CircuitLayer(torch.nn.Module):
     It has no weights of its own: feed it the output of a layer that has.
     """
 
+    is_quantum = True  # so that a network which holds one counts for the quantum side
+
     def __init__(
         self,
         circuit: QuantumCircuit,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 
 from qrmm.classical.feature_request import FeatureRequest
 from qrmm.classical.feature_sets import FeatureSet, feature_set
-from qrmm.classical.stored_tables import StoredTables, chosen_columns, stored_names
+from qrmm.classical.stored_tables import StoredTables, stored_names
 from qrmm.core.errors import InputError, choose, unknown_name
 from qrmm.core.files import PathLike, Paths, find_files
 from qrmm.core.normalisation import Rate
@@ -19,8 +19,9 @@ from qrmm.events.container import Events
 from qrmm.events.read import Reading, map_events
 from qrmm.events.recognition import holds_events
 from qrmm.events.selection import SelectionLike
-from qrmm.tables.columns import Columns, lookup
+from qrmm.tables.columns import NO_WEIGHT, Columns, lookup
 from qrmm.tables.counters import is_row_counter
+from qrmm.tables.read import TableReader
 
 if TYPE_CHECKING:
     from qrmm.classical.features import Features
@@ -70,8 +71,7 @@ def read_features(
         weight,
         gaps_allowed=choose("rule for missing values", missing, {"refuse": False, "keep": True}),
     )
-    if asked.drop:
-        require_known_columns(asked.drop, [paths], request)
+    require_known_columns(asked, [paths], request)
     table = FeatureTable.concatenate(iter_features(paths, request, how, asked))
     if asked.features is None:
         table = table.without_columns(row_counters(table, table.sources[0].name))
@@ -94,20 +94,26 @@ def iter_features(
     tables = [path for path in files if not holds_events(path)]
     if not tables:
         computed = _computed_tables(files, request.feature_set(), how)
-        return (chosen_columns(table, columns) for table in computed)
+        return map(partial(TableReader(columns).narrowed, files[0]), computed)
     if len(tables) < len(files):
         raise InputError(f"{tables[0]} holds no events, so event files cannot join its sample.")
     return StoredTables(files, request, how, columns, stored_as_is).chunks()
 
 
 def require_known_columns(
-    names: Sequence[str], samples: Iterable[Paths], request: FeatureRequest
+    asked: Columns, samples: Iterable[Paths], request: FeatureRequest
 ) -> None:
     """Refuse a name that no sample has. One that only some have is for the others to ignore."""
+    names = [
+        *asked.drop,
+        *([asked.weight] if asked.weight and asked.weight.lower() != NO_WEIGHT else []),
+    ]
+    if not names:
+        return
     firsts = [find_files(paths)[0] for paths in samples]
     known = [request.feature_set().names if holds_events(p) else stored_names(p) for p in firsts]
     for name in names:
-        if not any(lookup(columns, name) for columns in known):
+        if known and not any(lookup(columns, name) for columns in known):
             raise InputError(unknown_name("column", name, known[0]))
 
 

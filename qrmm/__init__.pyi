@@ -9,6 +9,7 @@ from .classical.baselines.isolation_forest import IsolationForest as IsolationFo
 from .classical.baselines.linear import LinearClassifier as LinearClassifier
 from .classical.baselines.linear import MahalanobisDetector as MahalanobisDetector
 from .classical.baselines.mlp import MLPClassifier as MLPClassifier
+from .classical.baselines.neighbours import NeighboursDetector as NeighboursDetector
 from .classical.baselines.svm import OneClassSVM as OneClassSVM
 from .classical.baselines.svm import SVMClassifier as SVMClassifier
 from .classical.features import Features as Features
@@ -27,6 +28,7 @@ from .events.generator import simulate as simulate
 from .events.read import read_events as read_events
 from .learning.saving import load as load
 from .learning.saving import save as save
-from .report.run import compare as compare
+from .study.plan.registry import register as register
+from .workflows.compare import compare as compare
 
 __version__: str

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import qrmm
+from qrmm.report.page import write_report
+from qrmm.study.results_file import as_json, read_results
 
 RELEASED = Path(__file__).parent / "released" / "0.1.0"
 EXPECTED = dict(np.load(RELEASED / "expected.npz"))
@@ -29,6 +31,18 @@ def test_a_model_gives_its_scores(name, cli):
     cli("score", RELEASED / "models" / f"{name}.qrmm", RELEASED / "sh500.h5", "--out", "scores.h5")
     with h5py.File("scores.h5") as file:
         np.testing.assert_allclose(file["scores"], EXPECTED[name], rtol=1e-4, atol=1e-4)
+
+
+def test_a_runs_results_open_and_give_their_report(tmp_path):
+    stored, run = (
+        json.loads((RELEASED / "run/results.json").read_text()),
+        read_results(RELEASED / "run"),
+    )
+    for old, new in zip(stored["results"], as_json(run)["results"], strict=True):
+        for key in old.keys() - {"roc", "circuit", "significance_improvement", "working_point"}:
+            assert new[key] == old[key], key
+    write_report(run, tmp_path / "report.html")
+    assert "0.7890" in (tmp_path / "report.html").read_text()
 
 
 def test_a_run_takes_another_comparison(cli):

@@ -1,30 +1,34 @@
 """The quantum autoencoder."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
 
 import numpy as np
 import scipy.linalg
 import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
+from qiskit import QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 from torch import nn
 
 from qrmm.circuits.backends.exact import simulator_for
-from qrmm.circuits.encodings import fixed_values
 from qrmm.circuits.layers import in_sequence, layered_circuit
 from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
 from qrmm.circuits.requests import Probabilities, Request
+from qrmm.core.errors import InputError
 from qrmm.learning.bandwidths import bandwidths_for
 from qrmm.learning.data import Rows
-from qrmm.learning.estimators import Detector, Fraction, estimator
+from qrmm.learning.declarations import UNTRAINED, Control
+from qrmm.learning.estimators import Detector
+from qrmm.learning.parameters import Fraction, estimator
 from qrmm.learning.training import Network, TorchModel
 
 # The loss and its floor are computed on the same events, so their gap is precise with few.
 _FLOOR_EVENTS = 4096
 _FLOOR_AMPLITUDES = 2**25  # events × amplitudes
 _FLOOR_MATRIX_SIZE = 1024
+_USER_ANGLE_SPREAD = 0.4  # at zero, many ansatzes have no slope
 
 
 class _Compressor(CircuitNetwork):
@@ -33,10 +37,15 @@ class _Compressor(CircuitNetwork):
     def __init__(self, model: "QuantumAutoencoder") -> None:
         super().__init__(model)
         self.encode, self.trash = model._encode, list(model.trash_qubits_)
+        self.wiring = model.wiring_ if model._takes_user_inputs else None
         self.angles = nn.Parameter(torch.tensor(model.initial_angles_, dtype=torch.float32))
 
     def request(self, X: torch.Tensor) -> Request:
-        values = torch.cat([self.encode(X), self.angles.expand(len(X), -1)], dim=1)
+        if self.wiring is None:
+            values = torch.cat([self.encode(X), self.angles.expand(len(X), -1)], dim=1)
+        else:  # in a user's circuit, inputs and trained angles come in any order
+            trained = torch.tensor(np.flatnonzero(~self.wiring.any(axis=0)), device=X.device)
+            values = self.encode(X).index_add(1, trained, self.angles.expand(len(X), -1))
         return Probabilities(self.circuit, values, self.trash)
 
     def scores(self, result: torch.Tensor) -> torch.Tensor:
@@ -57,36 +66,93 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
     The trained part starts as the encoding's inverse for an average event, and `extra_layers`
     follow. After fitting, `loss_` is the exact mean score of up to 4,096 training events, and
     `loss_floor_` the lowest that any circuit could reach on them with this encoding.
+
+    `circuit` is an ansatz of your own, which follows the encoding. With `inputs` it is the whole
+    circuit: those take the features, within `input_range` if that is given. Its trash is all but
+    its first `n_latent` qubits, or the qubits in `trash`.
     """
 
     whiten: bool = True
     n_layers: Layers = 4
     extra_layers: Layers = 2
     n_latent: NonNegativeInt = 2
+    trash: tuple[NonNegativeInt, ...] | None = None
     input_scale: PositiveFloat | None = None
     similarity: Fraction = 0.8
     learning_rate: PositiveFloat = 0.005
     max_epochs: NonNegativeInt = 60
     patience: PositiveInt = 4
 
+    _details = ("loss", "loss_floor")
+
+    def controls(self) -> Mapping[str, Control]:
+        untrained = {UNTRAINED: Control({"max_epochs": 0})} if self.max_epochs else {}
+        return {**super().controls(), **untrained}
+
+    def trained_angles(self) -> np.ndarray:
+        if self._takes_user_inputs:
+            return self._is_no_input() & (self.max_epochs > 0)
+        size = self.circuit_.num_parameters
+        return (np.arange(size) >= size - len(self.initial_angles_)) & (self.max_epochs > 0)
+
+    @property
+    def _takes_user_inputs(self) -> bool:
+        return self.circuit is not None and (self.inputs is not None or callable(self.circuit))
+
     def _encode(self, X: torch.Tensor) -> torch.Tensor:
-        return fixed_values(X, self.input_scale_, self.wiring_, self.offsets_)
+        return self._fixed_values(X, self.input_scale_)
+
+    def _choose_trash(self, n_qubits: int) -> None:
+        n_latent = min(self.n_latent, n_qubits - 1)
+        if self.circuit is None:  # spread along the line, each is within reach of some trash
+            latent = ((np.arange(n_latent) + 0.5) * n_qubits / max(n_latent, 1)).astype(int)
+        else:
+            latent = np.arange(n_latent)
+        self.trash_qubits_ = tuple(self.trash or (q for q in range(n_qubits) if q not in latent))
+        if max(self.trash_qubits_) >= n_qubits:
+            raise InputError(f"trash names qubit {max(self.trash_qubits_)}, of only {n_qubits}.")
+
+    def _choose_scale(self, encoder: QuantumCircuit, train: Rows, rng: np.random.Generator) -> None:
+        simulator = simulator_for(self._loading(encoder))
+
+        others = torch.zeros(encoder.num_parameters if self._takes_user_inputs else 1)
+        if self._takes_user_inputs:  # how far its inputs move the state depends on its other angles
+            others[self._is_no_input()] = others.new_tensor(self.initial_angles_)
+
+        def overlaps(X: torch.Tensor, _: None, scale: float) -> torch.Tensor:
+            states = simulator.states(self._fixed_values(X, scale) + others)
+            return (states @ states.mH).abs().square()
+
+        some = torch.from_numpy(train.at_most(64, rng).X)
+        given = self.input_scale or (None if self.input_range is None else 1.0)
+        self.input_scale_ = given or bandwidths_for([self.similarity], some, overlaps)[0]
+
+    def _take_user_circuit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
+        own = self._user_circuit(train.X.shape[1])
+        if self._takes_user_inputs:
+            self.circuit_, self.wiring_ = own.circuit, own.wiring()
+            self._require_inputs(len(self.wiring_), train.X.shape[1])
+            self._measure_range(train, validation)
+            encoder, n_trained = own.circuit, int(self._is_no_input().sum())
+        else:
+            encoder = self._fix_encoding(train.X.shape[1], own.circuit.num_qubits)
+            if encoder.num_qubits != own.circuit.num_qubits:
+                raise InputError(
+                    f"The encoding has {encoder.num_qubits} qubits, and the ansatz "
+                    f"{own.circuit.num_qubits}."
+                )
+            self.circuit_, n_trained = in_sequence(encoder, own.circuit), own.circuit.num_parameters
+        if not n_trained:
+            raise InputError("The autoencoder's circuit has no parameter to train.")
+        self._choose_trash(encoder.num_qubits)
+        self.initial_angles_ = rng.normal(0, _USER_ANGLE_SPREAD, n_trained)
+        self._choose_scale(encoder, train, rng)
 
     def _build(self, train: Rows, rng: np.random.Generator) -> None:
         encoder = self._fix_encoding(train.X.shape[1])
         n_qubits = encoder.num_qubits
-        # The latent qubits are spread along the line, so that each is within reach of some trash.
-        n_latent = min(self.n_latent, n_qubits - 1)
-        latent = ((np.arange(n_latent) + 0.5) * n_qubits / max(n_latent, 1)).astype(int)
-        self.trash_qubits_ = tuple(q for q in range(n_qubits) if q not in latent)
-        simulator = simulator_for(self._loading(encoder))
-
-        def overlaps(X: torch.Tensor, _: None, scale: float) -> torch.Tensor:
-            states = simulator.states(fixed_values(X, scale, self.wiring_, self.offsets_))
-            return (states @ states.mH).abs().square()
-
-        some = torch.from_numpy(train.at_most(64, rng).X)
-        self.input_scale_ = self.input_scale or bandwidths_for([self.similarity], some, overlaps)[0]
+        self._choose_trash(n_qubits)
+        self._choose_scale(encoder, train, rng)
         # Amplitude encoding leaves an average event in |0...0⟩ already.
         if self.wiring_ is None:
             parts, start = (
@@ -100,8 +166,10 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
         self.initial_angles_ = np.r_[start, rng.normal(0, 0.01, parts[-1].num_parameters)]
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
-        if not self._continues():
+        if not self._continues() and self.circuit is None:
             self._build(train, rng)
+        elif not self._continues():
+            self._take_user_circuit(train, validation, rng)
         super()._fit(train, validation, rng)
 
         size = 2**self.circuit_.num_qubits
@@ -111,7 +179,9 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
         )
         exact = copy.copy(self).set_params(backend="simulator")
         self.loss_ = float(np.average(exact._in_chunks(rows.X), weights=rows.weights))
-        encoder = self._encoding(self.n_layers, rows.X.shape[1]).circuit
+        if self._takes_user_inputs:  # its inputs may come after trained gates, so no floor holds
+            return
+        encoder = self._encoding(self.n_layers, rows.X.shape[1], self.circuit_.num_qubits).circuit
         simulator = simulator_for(self._loading(encoder))
         states = simulator.states(self._encode(torch.from_numpy(rows.X)))
         self.loss_floor_ = _loss_floor(states, rows.weights, size >> len(self.trash_qubits_))

@@ -1,8 +1,10 @@
 """What the quantum models share: an encoding, requests to a backend, and exports."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -20,14 +22,21 @@ from qrmm.circuits.encodings import (
     ENCODINGS,
     Encoding,
     EncodingRequest,
+    bounded,
     evened_wiring,
     fixed_offsets,
+    fixed_values,
 )
+from qrmm.circuits.free_angles import free_angles
 from qrmm.circuits.requests import Request
 from qrmm.circuits.simulator.walk import MAX_QUBITS
+from qrmm.circuits.twins import entangles, without_entanglement
+from qrmm.circuits.user_circuits import UserCircuit, user_circuit
 from qrmm.core.errors import InputError, choose
 from qrmm.learning.data import Rows
-from qrmm.learning.estimators import Model, Scorer, estimator
+from qrmm.learning.declarations import UNENTANGLED, Control
+from qrmm.learning.estimators import Model, Scorer
+from qrmm.learning.parameters import estimator
 from qrmm.learning.training import Network
 
 Layers = Annotated[int, Field(ge=1, le=500)]
@@ -63,7 +72,10 @@ def _run_in_gates(backend: Backend, circuit: QuantumCircuit, request: Request) -
 
 @estimator
 class CircuitModel(Model):
-    """`n_qubits` is for the angle encodings. Amplitude encoding takes as few as it needs."""
+    """A model with a circuit: a built-in one, by `encoding`, or the user's.
+
+    `n_qubits` is for the angle encodings. Amplitude encoding takes as few as it needs.
+    """
 
     encoding: str | QuantumCircuit = "angle"
     n_qubits: Annotated[int, Field(ge=1, le=MAX_QUBITS)] = 10
@@ -72,6 +84,92 @@ class CircuitModel(Model):
     feature_groups: tuple[str, ...] | None = None
     entangle: bool = True
     backend: Any = "simulator"
+    circuit: Any = None
+    inputs: tuple[Any, ...] | Any = None
+    input_range: tuple[float, float] | None = None
+    weight_shape: tuple[PositiveInt, ...] | None = None
+
+    is_quantum = True
+
+    def controls(self) -> Mapping[str, Control]:
+        if not self.entangle:
+            return {}
+        twin = Control({"entangle": False})
+        if str(self.encoding).lower() == "amplitude":
+            twin = Control(impossible="amplitude encoding is itself entangling")
+        elif (
+            self._takes_user_inputs
+            and not callable(self.circuit)
+            and not entangles(self._user_circuit(1).circuit)
+        ):
+            twin = Control(impossible="its circuit has no entangling gate")
+        return {UNENTANGLED: twin}
+
+    def on_backend(self, backend: Any) -> Self:
+        moved = copy.copy(self).set_params(backend=backend)
+        moved.check_parameters()
+        return moved
+
+    def stored_parameters(self) -> dict[str, Any]:
+        """A file or a function may be gone later, so the circuit that it gave is kept."""
+        parameters = super().stored_parameters()
+        if self.circuit is not None:
+            own = self._user_circuit(len(self.scaler_.columns))
+            parameters |= {"circuit": own.circuit, "inputs": own.inputs, "weight_shape": None}
+        return parameters
+
+    def trained_angles(self) -> np.ndarray:
+        """A mask over the circuit's parameters: those whose value, or its offset, is trained."""
+        return np.zeros(self.circuit_.num_parameters, bool)
+
+    def classical_parameters(self) -> int:
+        """How many trained numbers lie outside the circuit."""
+        return 0
+
+    def gate_angles(self, X: Any) -> np.ndarray:
+        """Events × the angles of all gates that have a parameter."""
+        return free_angles(self.circuit_)[1](self.request(X).values).numpy()
+
+    def _user_circuit(self, n_features: int, readout: Any = None) -> UserCircuit:
+        own = user_circuit(self.circuit, self.inputs, readout, n_features, self.weight_shape)
+        return own if self.entangle else replace(own, circuit=without_entanglement(own.circuit))
+
+    def _is_no_input(self) -> np.ndarray:
+        """A mask over the parameters of a user's circuit."""
+        return np.count_nonzero(np.asarray(self.wiring_), axis=0) == 0
+
+    def _require_inputs(self, n_inputs: int, n_features: int) -> None:
+        if n_inputs != n_features:
+            raise InputError(
+                f"The circuit's inputs are {n_inputs} parameters, but X has {n_features} features. "
+                "Put a PCA or a column selection in front of the model."
+            )
+
+    def _measure_range(self, train: Rows, validation: Rows) -> None:
+        if self.input_range is not None:
+            ends = [end(rows.X, axis=0) for rows in (train, validation) for end in (np.min, np.max)]
+            self.feature_range_ = np.array([np.min(ends, axis=0), np.max(ends, axis=0)])
+
+    def _input_values(self, X: torch.Tensor) -> torch.Tensor:
+        """What a user's circuit is given for scaled features."""
+        if self.input_range is None:
+            return X if self.scaling == "none" and not self.whiten else bounded(X)
+        lowest, highest = X.new_tensor(self.feature_range_)
+        shares = (X - lowest) / torch.where(highest > lowest, highest - lowest, 1)
+        return self.input_range[0] + shares.clamp(0, 1) * (
+            self.input_range[1] - self.input_range[0]
+        )
+
+    def _fixed_values(self, X: torch.Tensor, scale: float) -> torch.Tensor:
+        """The circuit's values where nothing in the encoding is trained."""
+        if self._takes_user_inputs:
+            return (self._input_values(X) * scale) @ X.new_tensor(self.wiring_)
+        return fixed_values(X, scale, self.wiring_, self.offsets_)
+
+    @property
+    def _takes_user_inputs(self) -> bool:
+        """Whether the features go straight into parameters that the user has named."""
+        return self.circuit is not None
 
     def _loading(self, circuit: QuantumCircuit) -> QuantumCircuit:
         """The circuit as the stages request it: with amplitude encoding, it takes amplitudes."""
@@ -97,7 +195,18 @@ class CircuitModel(Model):
         if isinstance(self.encoding, str):
             choose("encoding", self.encoding, ENCODINGS)
         backend = resolve_backend(self.backend)
-        if isinstance(self.encoding, QuantumCircuit):
+        if self.input_range is not None and not self._takes_user_inputs:
+            raise InputError("input_range is for a circuit of your own: give circuit= and inputs=.")
+        if self.input_range is not None and self.input_range[0] >= self.input_range[1]:
+            raise InputError(f"input_range must rise, got {self.input_range}.")
+        if self.circuit is None and self.inputs is not None:
+            raise InputError("inputs are parameters of a circuit of your own: give circuit= too.")
+        if self._takes_user_inputs and self.encoding != "angle":
+            raise InputError("The circuit's inputs take the features, so give no encoding.")
+        if self.circuit is not None:
+            if not callable(self.circuit):  # a function's circuit depends on the features
+                backend.check_width(self._user_circuit(1).circuit.num_qubits)
+        elif isinstance(self.encoding, QuantumCircuit):
             backend.check_width(self.encoding.num_qubits)
         elif self.encoding.lower() != "amplitude":
             backend.check_width(self.n_qubits)
@@ -128,16 +237,15 @@ class CircuitModel(Model):
         return resolve_backend(self.backend).price(self.request(X))
 
     def _keeps_width(self) -> bool:
-        return isinstance(self.encoding, QuantumCircuit)
+        return self._takes_user_inputs or isinstance(self.encoding, QuantumCircuit)
 
-    def _encoding(self, n_layers: int, n_features: int) -> Encoding:
+    def _encoding(self, n_layers: int, n_features: int, n_qubits: int | None = None) -> Encoding:
         if isinstance(self.encoding, QuantumCircuit):
-            if self.encoding.num_parameters != n_features:
-                raise InputError(
-                    f"The feature map has {self.encoding.num_parameters} parameters, but X has "
-                    f"{n_features} features. Put a PCA or a column selection in front of the model."
-                )
-            return Encoding(self.encoding.copy(), np.eye(n_features, dtype=np.float32))
+            self._require_inputs(self.encoding.num_parameters, n_features)
+            own = self.encoding.copy() if self.entangle else without_entanglement(self.encoding)
+            return Encoding(own, np.eye(n_features, dtype=np.float32))
+        if self.encoding.lower() == "amplitude" and not self.entangle:
+            raise InputError("Amplitude encoding is itself entangling, so entangle must stay True.")
         groups = self.feature_groups
         if groups is not None:
             if len(groups) != self.n_features_in_:
@@ -146,13 +254,18 @@ class CircuitModel(Model):
                 )
             groups = tuple(groups[column] for column in self.scaler_.columns)
         request = EncodingRequest(
-            n_features, self.n_qubits, n_layers, self.entangle, self.features_per_angle, groups
+            n_features,
+            n_qubits or self.n_qubits,
+            n_layers,
+            self.entangle,
+            self.features_per_angle,
+            groups,
         )
         return choose("encoding", self.encoding, ENCODINGS)(request)
 
-    def _fix_encoding(self, n_features: int) -> QuantumCircuit:
+    def _fix_encoding(self, n_features: int, n_qubits: int | None = None) -> QuantumCircuit:
         """Set up an encoding in which nothing is trained, and return its circuit."""
-        encoding = self._encoding(self.n_layers, n_features)
+        encoding = self._encoding(self.n_layers, n_features, n_qubits)
         self.wiring_ = encoding.wiring
         self.offsets_ = fixed_offsets(encoding, own_map=not isinstance(self.encoding, str))
         affordable = n_features << encoding.circuit.num_qubits <= 2**25

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -10,13 +11,14 @@ from pydantic import PositiveFloat
 from qiskit.quantum_info import SparsePauliOp
 
 from qrmm.circuits.backends.config import resolve_backend
-from qrmm.circuits.encodings import fixed_values
 from qrmm.circuits.layers import single_qubit_paulis
 from qrmm.circuits.models.base import CircuitModel, Stages
 from qrmm.circuits.requests import Expectations, Overlaps, Request
+from qrmm.core.errors import InputError
 from qrmm.learning.data import Rows
-from qrmm.learning.estimators import Fraction, estimator
+from qrmm.learning.declarations import Space
 from qrmm.learning.kernel_machines import KernelClassifier, KernelDetector, KernelMachine
+from qrmm.learning.parameters import Fraction, estimator
 from qrmm.learning.scaling import Scaling
 
 
@@ -26,18 +28,44 @@ class _QuantumKernel(CircuitModel, KernelMachine):
 
     The projected kernel is Gaussian in each qubit's ⟨X⟩, ⟨Y⟩ and ⟨Z⟩. Its circuit takes the
     features times `input_scale`, and it needs three circuits per event however many landmarks.
+
+    `circuit` is a feature map of your own, whose `inputs` (by default all parameters) take the
+    features. With `input_range` they span just that range, and no scale is tuned.
     """
 
     kernel: Literal["fidelity", "projected"] = "fidelity"
     input_scale: PositiveFloat = 0.1
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
-        self.circuit_ = self._fix_encoding(train.X.shape[1])
+        if self.circuit is None:
+            self.circuit_ = self._fix_encoding(train.X.shape[1])
+        else:
+            self._take_user_map(train, validation)
         self._run = self._runner()
         try:
             super()._fit(train, validation, rng)
         finally:
             del self._run
+
+    def _take_user_map(self, train: Rows, validation: Rows) -> None:
+        own = self._user_circuit(train.X.shape[1])
+        if own.inputs is None:
+            own = replace(own, inputs=tuple(parameter.name for parameter in own.circuit.parameters))
+        self.circuit_, self.wiring_ = own.circuit, own.wiring()
+        self._require_inputs(len(self.wiring_), train.X.shape[1])
+        if others := int(self._is_no_input().sum()):
+            raise InputError(
+                f"A kernel trains no angles, but {others} of the circuit's parameters are not "
+                "inputs. Give those values with circuit.assign_parameters."
+            )
+        self._measure_range(train, validation)
+
+    def _given_bandwidth(self) -> float | None:
+        is_fixed = self.input_range is not None and self.kernel == "fidelity"
+        return self.bandwidth or (1.0 if is_fixed else None)
+
+    def classical_parameters(self) -> int:
+        return self.coefficients_.size + np.count_nonzero(self.intercept_)  # type: ignore[return-value]
 
     def observables(self) -> Sequence[SparsePauliOp]:
         return single_qubit_paulis(self.circuit_.num_qubits, "XYZ")
@@ -56,10 +84,10 @@ class _QuantumKernel(CircuitModel, KernelMachine):
         return twin
 
     def _values(self, X: torch.Tensor, scale: float) -> torch.Tensor:
-        return fixed_values(X.double(), scale, self.wiring_, self.offsets_)
+        return self._fixed_values(X.double(), scale)
 
     def _projection(self, X: torch.Tensor) -> Request:
-        values = self._values(X, self.input_scale)
+        values = self._values(X, self.input_scale if self.input_range is None else 1.0)
         return Expectations(self._loading(self.circuit_), values, self.observables())
 
     def _overlaps(self, A: torch.Tensor, B: torch.Tensor | None, bandwidth: float) -> Request:
@@ -89,6 +117,14 @@ class QuantumKernelClassifier(_QuantumKernel, KernelClassifier):
     """A support vector classifier on a fidelity or projected quantum kernel."""
 
     scaling: Scaling = "quantile"
+
+    def _space(self) -> Space:
+        space = dict(super()._space())
+        if self.circuit is None and isinstance(self.encoding, str):
+            space["n_layers"] = (2, 8)
+        if self.kernel == "projected" and self.input_range is None:
+            space["input_scale"] = (0.03, 0.5)
+        return space
 
 
 @estimator

@@ -1,7 +1,8 @@
 """The variational quantum classifier."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,8 +14,11 @@ from qrmm.circuits.encodings import bounded, with_reference
 from qrmm.circuits.layers import in_sequence, layered_circuit, single_qubit_paulis
 from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
 from qrmm.circuits.requests import Expectations, Request
+from qrmm.core.errors import InputError
 from qrmm.learning.data import Rows
-from qrmm.learning.estimators import Classifier, estimator
+from qrmm.learning.declarations import DESCENT, UNTRAINED, Control, Space
+from qrmm.learning.estimators import Classifier
+from qrmm.learning.parameters import estimator
 from qrmm.learning.scaling import Scaling
 from qrmm.learning.training import Network, TorchModel
 
@@ -62,13 +66,44 @@ class _AmplitudeAngles(nn.Module):
         return torch.cat([encoded, self.bias.expand(len(X), -1)], dim=1)
 
 
+class _UserAngles(nn.Module):
+    """The features in the inputs of a user's circuit, and a trained value in every other place."""
+
+    wiring: torch.Tensor
+    start: torch.Tensor
+    trained: torch.Tensor
+
+    def __init__(
+        self,
+        wiring: np.ndarray,
+        to_inputs: Callable[[torch.Tensor], torch.Tensor],
+        dense: int | None,
+    ) -> None:
+        super().__init__()
+        self.to_inputs = to_inputs
+        self.dense = nn.Identity() if dense is None else nn.Linear(dense, len(wiring))
+        self.register_buffer("wiring", torch.tensor(wiring))
+        self.register_buffer("trained", torch.tensor(np.flatnonzero(~wiring.any(axis=0))))
+        self.register_buffer("start", torch.randn(len(self.trained)) * _INITIAL_SPREAD)
+        self.bias = nn.Parameter(torch.zeros(len(self.trained)))
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        offsets = X.new_zeros(self.wiring.shape[1]).index_add(
+            0, self.trained, self.start + self.bias
+        )
+        return torch.addmm(offsets, self.dense(self.to_inputs(X)), self.wiring)
+
+
 class _CircuitClassifier(CircuitNetwork):
     def __init__(self, model: "VariationalClassifier", angles: nn.Module) -> None:
         super().__init__(model)
         self.angles = angles.requires_grad_(model.train_circuit)
         # Amplitudes are many and small, and the same jitter would drown them.
-        self.jitter = model.jitter * (model.train_circuit and isinstance(angles, _LinearAngles))
-        self.readout = nn.Linear(self.circuit.num_qubits, model._n_outputs)
+        self.jitter = model.jitter * (
+            model.train_circuit and not isinstance(angles, _AmplitudeAngles)
+        )
+        self.measured = model._measured()
+        self.readout = nn.Linear(len(self.measured), model._n_outputs)
         nn.init.uniform_(self.readout.weight, -0.2, 0.2)
         nn.init.zeros_(self.readout.bias)
 
@@ -76,7 +111,7 @@ class _CircuitClassifier(CircuitNetwork):
         angles = self.angles(X)
         if self.training and self.jitter:
             angles = angles.add(torch.randn_like(angles), alpha=self.jitter)
-        return Expectations(self.circuit, angles, single_qubit_paulis(self.circuit.num_qubits))
+        return Expectations(self.circuit, angles, self.measured)
 
     def scores(self, result: torch.Tensor) -> torch.Tensor:
         return self.readout(result) * _READOUT_GAIN
@@ -91,12 +126,37 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
     by `n_layers` trained layers. `hybrid` puts a dense classical layer in front, so that every
     input reaches every angle. `jitter` is noise on the angles in training, as a dropout.
     Without `train_circuit`, the circuit stays as it was drawn, and only the readout learns.
+
+    Parameters
+    ----------
+    circuit : QuantumCircuit, QPY or OpenQASM 3 file, or PennyLane function, optional
+        Your own circuit, to which nothing is appended.
+    inputs : parameters, their names, or the name of their vector
+        Those that take the features, one each. All the others are trained.
+    input_range : (low, high), optional
+        Each feature is mapped linearly onto this range, from its range in training.
+    readout : list of Pauli strings or SparsePauliOp, optional
+        What the score is a weighted sum of. By default, what your circuit measures at its end,
+        or else Z on every qubit.
+    weight_shape : tuple of int, optional
+        The shape of a PennyLane function's second argument.
+
+    Examples
+    --------
+    >>> from qiskit.circuit.library import real_amplitudes, z_feature_map
+    >>> features = z_feature_map(2, reps=1)
+    >>> circuit = features.compose(real_amplitudes(2, reps=1))
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> model = VariationalClassifier(circuit=circuit, inputs="x", input_range=(0, 1.5))
+    >>> model.fit(X, X[:, 0] > 0).score(X, X[:, 0] > 0) > 0.9
+    True
     """
 
     scaling: Scaling = "quantile"
     n_layers: Layers = 6
     features_per_angle: PositiveInt = 8
     hybrid: bool = False
+    readout: tuple[Any, ...] | Any = None
     train_circuit: bool = True
     jitter: NonNegativeFloat = 0.07
     learning_rate: PositiveFloat = 0.02
@@ -104,10 +164,60 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
     max_epochs: NonNegativeInt = 100
     patience: PositiveInt = 12
 
+    def controls(self) -> Mapping[str, Control]:
+        untrained = {UNTRAINED: Control({"train_circuit": False})} if self.train_circuit else {}
+        return {**super().controls(), **untrained}
+
+    def check_parameters(self) -> None:
+        super().check_parameters()
+        if self.circuit is None and self.readout is not None:
+            raise InputError("A readout belongs to a circuit of your own: give circuit= too.")
+        if self.circuit is not None and self.inputs is None and not callable(self.circuit):
+            raise InputError(
+                "Say which of the circuit's parameters take the features, with inputs=."
+            )
+
+    def stored_parameters(self) -> dict[str, Any]:
+        readout = None if self.circuit is None else self.readout_
+        return super().stored_parameters() | {"readout": readout}
+
+    def trained_angles(self) -> np.ndarray:
+        trained = np.full(self.circuit_.num_parameters, self.train_circuit)
+        if self.circuit is not None:
+            return trained & self._is_no_input()
+        if self.wiring_ is None:
+            trained[: 2**self.circuit_.num_qubits - 1] = False
+        return trained
+
+    def classical_parameters(self) -> int:
+        """The features' scales, any dense layer, and the readout."""
+        sizes = {n: w.numel() for n, w in self.network().named_parameters() if w.requires_grad}
+        sizes.pop("angles.bias", None)
+        if self.circuit is None and self.wiring_ is not None and self.train_circuit:
+            sizes["angles.scale"] = int(np.count_nonzero(self.wiring_))
+        return sum(sizes.values())
+
+    def _space(self) -> Space:
+        space = {**DESCENT, "learning_rate": (3e-3, 6e-2)}
+        if self.circuit is None:
+            space |= {"n_layers": (3, 10), "features_per_angle": (2, 24)}
+        return {**space, "jitter": (0.0, 0.15)}
+
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
-        if not self._continues():
+        if not self._continues() and self.circuit is None:
             self._build(train.X.shape[1])
+        elif not self._continues():
+            own = self._user_circuit(train.X.shape[1], self.readout)
+            self.circuit_, self.wiring_, self.readout_ = own.circuit, own.wiring(), own.readout
+            if not self.hybrid:
+                self._require_inputs(len(self.wiring_), train.X.shape[1])
+            self._measure_range(train, validation)
         super()._fit(train, validation, rng)
+
+    def _measured(self) -> Sequence[SparsePauliOp]:
+        if self.circuit is not None:
+            return self.readout_
+        return single_qubit_paulis(self.circuit_.num_qubits)
 
     def _build(self, n_features: int) -> None:
         own_map = not isinstance(self.encoding, str)
@@ -124,7 +234,11 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
 
     def _network(self) -> Network:
         angles: nn.Module
-        if self.wiring_ is None:
+        if self.circuit is not None:
+            dense = len(self.scaler_.columns) if self.hybrid else None
+            assert self.wiring_ is not None
+            angles = _UserAngles(self.wiring_, self._input_values, dense)
+        elif self.wiring_ is None:
             n_trained = self.circuit_.num_parameters - (2**self.circuit_.num_qubits - 1)
             angles = _AmplitudeAngles(len(self.scaler_.columns), n_trained, self.hybrid)
         else:
@@ -133,8 +247,10 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
         return _CircuitClassifier(self, angles)
 
     def observables(self) -> Sequence[SparsePauliOp]:
-        """For each score, the readout's weighted sum of Z operators plus its bias."""
-        n_qubits = self.circuit_.num_qubits
-        labels = [*(z.paulis[0].to_label() for z in single_qubit_paulis(n_qubits)), "I" * n_qubits]
-        rows = np.c_[self.weights_["readout.weight"], self.weights_["readout.bias"]]
-        return [SparsePauliOp(labels, row * _READOUT_GAIN) for row in rows]
+        """For each score, the readout's weighted sum of what is measured, plus its bias."""
+        terms = [*self._measured(), SparsePauliOp("I" * self.circuit_.num_qubits)]
+        rows = np.c_[self.weights_["readout.weight"], self.weights_["readout.bias"]] * _READOUT_GAIN
+        return [
+            SparsePauliOp.sum([term * float(w) for term, w in zip(terms, row, strict=True)])
+            for row in rows
+        ]

@@ -1,11 +1,13 @@
 """The C46 paper's autoencoder and variational autoencoder."""
 
+import math
+
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 
 from qrmm.classical.baselines.mlp import Activation, Widths, dense_layers
-from qrmm.learning.estimators import Detector, estimator
-from qrmm.learning.scaling import Scaling
+from qrmm.learning.estimators import Detector
+from qrmm.learning.parameters import estimator
 from qrmm.learning.training import Network, TorchModel
 
 
@@ -38,15 +40,20 @@ class _Reconstructor(Network):
 
 @estimator
 class Autoencoder(Detector, TorchModel):
-    """d-64-32-16-32-64-d. The score is the mean squared reconstruction error."""
+    """d-64-32-latent-32-64-d. The score is the mean squared reconstruction error.
 
-    scaling: Scaling = "standard"
+    By default `latent` is one for every 12 inputs, and at most 16. The inputs are scaled as the
+    quantum autoencoder's are. The paper has `latent=16` on standardised inputs.
+    """
+
+    whiten: bool = True
     hidden: Widths = (64, 32)
-    latent: PositiveInt = 16
+    latent: PositiveInt | None = None
     activation: Activation = "relu"
 
     def _network(self) -> Network:
-        widths = [len(self.scaler_.columns), *self.hidden, self.latent]
+        n_inputs = len(self.scaler_.columns)
+        widths = [n_inputs, *self.hidden, self.latent or min(math.ceil(n_inputs / 12), 16)]
         return _Reconstructor(widths, self.activation, getattr(self, "beta", None))
 
 
@@ -57,6 +64,4 @@ class VariationalAutoencoder(Autoencoder):
     The score is the mean squared error at the latent mean, so it holds no sampling noise.
     """
 
-    scaling: Scaling = "log"
-    whiten: bool = True
     beta: NonNegativeFloat = 1.0

@@ -8,7 +8,9 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from qrmm.classical.baselines.forest import Tree, forest_scorer, pack
 from qrmm.learning.data import Rows
-from qrmm.learning.estimators import Classifier, Scorer, estimator
+from qrmm.learning.declarations import Space
+from qrmm.learning.estimators import Classifier, Scorer
+from qrmm.learning.parameters import estimator
 from qrmm.learning.scaling import Scaling
 
 _NODE_FIELDS = ("is_leaf", "feature_idx", "num_threshold", "left", "right", "value")
@@ -26,6 +28,15 @@ class BoostedTreesClassifier(Classifier):
     max_features: Annotated[float, Field(gt=0, le=1)] = 0.3
     l2: NonNegativeFloat = 1.0
     patience: PositiveInt = 30
+
+    def _space(self) -> Space:
+        return {
+            "learning_rate": (0.02, 0.2),
+            "max_leaves": (7, 127),
+            "min_leaf_events": (5, 200),
+            "max_features": (0.1, 1.0),
+            "l2": (0.01, 100.0),
+        }
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
         booster = HistGradientBoostingClassifier(

@@ -9,7 +9,8 @@ from sklearn.tree import ExtraTreeRegressor
 
 from qrmm.classical.baselines.forest import Tree, forest_scorer, pack
 from qrmm.learning.data import Rows
-from qrmm.learning.estimators import Detector, Scorer, estimator
+from qrmm.learning.estimators import Detector, Scorer
+from qrmm.learning.parameters import estimator
 
 
 @estimator

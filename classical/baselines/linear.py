@@ -5,7 +5,9 @@ from pydantic import PositiveFloat
 from sklearn.linear_model import LogisticRegression
 
 from qrmm.learning.data import Rows
-from qrmm.learning.estimators import Classifier, Detector, Scorer, estimator
+from qrmm.learning.declarations import SCALINGS, Space
+from qrmm.learning.estimators import Classifier, Detector, Scorer
+from qrmm.learning.parameters import estimator
 
 
 @estimator
@@ -15,6 +17,9 @@ class LinearClassifier(Classifier):
     C: PositiveFloat = 1.0
 
     _needs_validation = False
+
+    def _space(self) -> Space:
+        return {**SCALINGS, "C": (1e-3, 1e3)}
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
         fitted = LogisticRegression(C=self.C, max_iter=2000).fit(train.X, train.y, train.weights)

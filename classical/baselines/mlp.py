@@ -8,7 +8,9 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
-from qrmm.learning.estimators import Classifier, estimator
+from qrmm.learning.declarations import DESCENT, Space
+from qrmm.learning.estimators import Classifier
+from qrmm.learning.parameters import estimator
 from qrmm.learning.scaling import Scaling
 from qrmm.learning.training import Network, TorchModel
 
@@ -60,6 +62,15 @@ class MLPClassifier(Classifier, TorchModel):
     learning_rate: PositiveFloat = 0.01
     weight_decay: NonNegativeFloat = 0.1
     patience: PositiveInt = 12
+
+    def _space(self) -> Space:
+        return {
+            **DESCENT,
+            "learning_rate": (1e-3, 3e-2),
+            "hidden": [(64, 32), (128, 64), (256, 128), (128, 128, 64)],
+            "activation": ["silu", "relu"],
+            "dropout": (0.0, 0.4),
+        }
 
     def _network(self) -> Network:
         widths = (len(self.scaler_.columns), *self.hidden, self._n_outputs)

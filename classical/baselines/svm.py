@@ -1,7 +1,7 @@
 """Support vector machines with the Gaussian (RBF) kernel."""
 
-from qrmm.learning.estimators import estimator
 from qrmm.learning.kernel_machines import KernelClassifier, KernelDetector
+from qrmm.learning.parameters import estimator
 
 
 @estimator

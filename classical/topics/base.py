@@ -9,8 +9,9 @@ from scipy import sparse
 from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted, check_non_negative, validate_data
 
+from qrmm.learning.columns import checked_weights
 from qrmm.learning.data import draw_by_weight
-from qrmm.learning.estimators import Checked, checked_weights, estimator
+from qrmm.learning.parameters import Checked, estimator
 
 
 @estimator

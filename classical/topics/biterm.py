@@ -13,7 +13,7 @@ from scipy import sparse
 
 from qrmm.classical.topics.base import TopicModel, draw_events
 from qrmm.core.parallel import parallel_map
-from qrmm.learning.estimators import estimator
+from qrmm.learning.parameters import estimator
 
 _EVENTS_PER_TASK = 2048  # fixed, so that the sums do not depend on the number of cores
 _TRIAL_EVENTS, _TRIAL_SWEEPS = 1000, 15

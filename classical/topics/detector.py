@@ -13,7 +13,9 @@ from qrmm.classical.topics.subsets import column_names, observables_in, resolve_
 from qrmm.classical.topics.words import Vocabulary
 from qrmm.core.errors import InputError
 from qrmm.learning.data import Rows
-from qrmm.learning.estimators import Detector, Scorer, estimator
+from qrmm.learning.declarations import Learns
+from qrmm.learning.estimators import Detector, Scorer
+from qrmm.learning.parameters import estimator
 from qrmm.learning.scaling import Scaling
 
 _METHODS: dict[str, tuple[str, dict[str, list[float]]]] = {
@@ -46,6 +48,8 @@ class TopicDetector(Detector):
     signal_topic: Literal["harder", "rarer", "reference"] = "harder"
     tune: bool = False
     scaling: Scaling = "none"
+
+    learns = Learns.MIXTURE
 
     @property
     def _needs_validation(self) -> bool:  # type: ignore[override]

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.decomposition import LatentDirichletAllocation
 
 from qrmm.classical.topics.base import TopicModel, draw_events
-from qrmm.learning.estimators import estimator
+from qrmm.learning.parameters import estimator
 
 Prior = Annotated[float, Field(gt=0, le=1)]
 _TRIAL_EVENTS = 500

@@ -10,7 +10,7 @@ from torch import nn
 
 from qrmm.classical.topics.base import TopicModel, draw_events
 from qrmm.learning.data import Rows
-from qrmm.learning.estimators import estimator
+from qrmm.learning.parameters import estimator
 from qrmm.learning.training import Network, TorchModel
 
 _TRIAL_EVENTS, _VALIDATION_EVENTS = 1000, 500

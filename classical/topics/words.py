@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from qrmm.classical.topics.subsets import OBSERVABLES, SUBSETS
-from qrmm.learning.saving import storable
+from qrmm.learning.encoding import storable
 
 _EVENTS_PER_STEP = 20_000
 _QUANTILE_ROWS = 50_000

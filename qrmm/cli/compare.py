@@ -1,4 +1,5 @@
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,21 +19,6 @@ Fractions = Annotated[
 Spectrum = Annotated[
     list[str] | None, Option(help="A mass to watch for sculpting, such as mass_b1_b2.")
 ]
-
-# The topic paper's protocol.
-_PAPER_SAMPLES = {
-    "background": {"ttbar": {"process": "ttbar", "events": 20_000, "seed": 201}},
-    "signal": {
-        "H→hh": {"process": "hhww", "mass": 1000, "events": 10_000, "seed": 12},
-        "H→tt": {"process": "tt", "mass": 1000, "events": 10_000, "seed": 13},
-    },
-}
-_PAPER_SETTINGS = {
-    "title": "Topic models on unlabelled mixtures",
-    "models": ["btm", "iforest", "vae"],
-    "features": "subsets",
-    "background_fraction": [0.5, 0.99],
-}
 
 
 def compare(
@@ -60,6 +46,17 @@ def compare(
     ] = None,
     test_signal: Annotated[list[str] | None, Option(help="Test on this; --signal trains.")] = None,
     models: Annotated[list[str] | None, Option(help="[default: vqc,mlp,bdt]")] = None,
+    plugin: options.Plugin = None,
+    scores: Annotated[
+        list[str] | None,
+        Option(metavar="NAME=FILE", help="A classical model's scores, from elsewhere."),
+    ] = None,
+    quantum_scores: Annotated[
+        list[str] | None, Option(metavar="NAME=FILE", help="A quantum model's, likewise.")
+    ] = None,
+    export: Annotated[
+        bool, Option("--export", help="Write each sample's three parts as CSV, for such models.")
+    ] = False,
     out: Out = None,
     backend: Annotated[
         list[str] | None, Option(help="Also score the quantum models here: see `qrmm backends`.")
@@ -77,6 +74,9 @@ def compare(
     cross_section: Annotated[
         list[str] | None, Option(metavar="NAME=PB", help="A sample's cross section before cuts.")
     ] = None,
+    sum_of_weights: Annotated[
+        list[str] | None, Option(metavar="NAME=SUM", help="Before cuts, if its files do not say.")
+    ] = None,
     features: options.Kind = None,
     aggregation: options.Aggregation = None,
     slots: options.Slots = None,
@@ -92,12 +92,32 @@ def compare(
     scheduler: options.Scheduler = None,
 ) -> None:
     """Train and test models on the same events. Without samples, use the bundled ones."""
-    settings = options.given(locals(), "assignments", "studies", "cross_section")
-    settings |= options.assigned(assignments)
-    settings["cross_sections"] = options.cross_sections(cross_section)
+    handled = (
+        "studies",
+        "assignments",
+        "plugin",
+        "cross_section",
+        "sum_of_weights",
+        "scores",
+        "quantum_scores",
+    )
+    given = options.given(locals(), *handled, "handled") | options.assigned(assignments)
+    outside = [
+        {"name": name, "files": file, "quantum": is_quantum}
+        for named, is_quantum in ((scores, False), (quantum_scores, True))
+        for name, file in options.by_name("--scores", named, from_right=False).items()
+    ]
+    named = {
+        "cross_sections": options.by_name("--cross-section", cross_section, from_right=True),
+        "sums_of_weights": options.by_name("--sum-of-weights", sum_of_weights, from_right=True),
+        "scores": outside,
+    }
+    settings = given | {key: value for key, value in named.items() if value}
 
     from qrmm.report.tables import aucs
+    from qrmm.workflows.plugins import load_plugins
 
+    load_plugins(plugin or ())
     files = studies or []
     if len({file.stem for file in files}) < len(files):
         raise InputError("Two studies have the same file name, so they would share a folder.")
@@ -132,37 +152,33 @@ def topics(
     """Find a signal in mixtures with 50% and 99% background. Without samples, generate some."""
     given = options.given(locals(), "assignments") | options.assigned(assignments)
 
-    from qrmm.classical.topics.subsets import SUBSETS
-    from qrmm.report.tables import by_mixture, leading_words
-    from qrmm.study.description import Study
+    from qrmm.report.tables import by_mixture, findings
+    from qrmm.study.analyse.topics import Topics
+    from qrmm.workflows.topics import topic_settings
 
-    settings = _PAPER_SETTINGS | ({} if background or signal else _PAPER_SAMPLES) | given
-    inputs = Study.parse({k: settings.get(k) for k in ("features", "observables")}, "topics")
-    columns = [own.request.feature_set().names for _, own in inputs.setups()]
-    masses = f"M_{SUBSETS[-1]}", "M_b1_b2_l1_l2"
-    settings.setdefault("spectrum", [m for m in masses if all(m in names for names in columns)])
-    _run([settings], leading_words, by_mixture)
+    _run([topic_settings(given)], partial(findings, section=Topics.section), by_mixture)
 
 
 def _run(studies: Sequence[Mapping[str, Any]], *tables: Any) -> None:
-    from qrmm.report import run
+    from qrmm.study.run_folder import REPORT
+    from qrmm.workflows.compare import IncompleteStudy, run_comparison
 
     failures = []
-    for settings in studies:
-        try:
-            done = run.compare(**settings, log=log)
-        except run.IncompleteStudy as error:
-            done = error.run
-            failures.append(str(error))
-        for table in (make(done) for make in tables):
+    for settings in map(dict, studies):
+        how = {
+            key: settings.pop(key, None) for key in ("study", "size", "out", "jobs", "scheduler")
+        }
+        run, folder = run_comparison(**how, log=log, settings=settings)
+        for table in (make(run) for make in tables):
             if table.rows:
                 print_table(table.header, table.rows)
-        for sentence in done["verdicts"].values():
+        for sentence in (*run.verdicts.values(), *(best.describe() for best in run.best_columns)):
             echo(sentence)
-        for best in done["best_columns"]:
-            echo("The best single column for {signal} is {column}, at {auc:.4f}.".format(**best))
-        for warning in done["warnings"]:
-            log(f"Warning: {warning}")
-        echo(f"Report: {Path(done['folder'], run.REPORT)}")
+        for kind, sentences in (("Note", run.notes), ("Warning", run.warnings)):
+            for sentence in sentences:
+                log(f"{kind}: {sentence}")
+        echo(f"Report: {folder / REPORT}")
+        if run.failures:
+            failures.append(str(IncompleteStudy(run, folder)))
     if failures:
         raise InputError(" ".join(failures))

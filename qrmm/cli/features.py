@@ -1,4 +1,3 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -47,19 +46,14 @@ def features(
         "scheduler",
     )
 
-    from qrmm.classical.reading import iter_features, require_known_columns
-    from qrmm.core.files import find_files
     from qrmm.core.normalisation import Rate
     from qrmm.core.parallel import workers
-    from qrmm.core.progress import counted
-    from qrmm.core.table_files import check_table_output, write_table
     from qrmm.study.description import Inputs
+    from qrmm.workflows.features import write_features
 
-    inputs = Inputs.parse(settings, "features")
-    check_table_output(out, inputs=find_files(files))
-    if inputs.drop:
-        require_known_columns(inputs.drop, [files], inputs.request)
-    how = replace(inputs.reading, rate=Rate(cross_section, luminosity, sum_of_weights))
+    inputs, rate = (
+        Inputs.parse(settings, "features"),
+        Rate(cross_section, luminosity, sum_of_weights),
+    )
     with workers(jobs, scheduler):
-        chunks = iter_features(files, inputs.request, how, inputs.table_columns)
-        echo(f"Wrote {write_table(counted(chunks, 'features'), out):,} events to {out}")
+        echo(f"Wrote {write_features(files, out, inputs, rate):,} events to {out}")

@@ -37,17 +37,12 @@ def submit(
     allow_mismatch: options.AllowMismatch = False,
 ) -> None:
     """Score events on IBM hardware. After any interruption, the same command resumes."""
-    import numpy as np
-
     from qrmm.circuits.backends.config import resolve_backend
     from qrmm.circuits.backends.ibm import require_real_device
     from qrmm.circuits.ibm.account import Account
     from qrmm.circuits.ibm.submission import FAILED, UNSENT, Submission, check_budget
-    from qrmm.core.table import FeatureTable
-    from qrmm.learning.saving import load
     from qrmm.study.description import Inputs
-    from qrmm.study.hardware import Work
-    from qrmm.study.training import model_inputs
+    from qrmm.workflows.hardware import HardwareTask
 
     config = resolve_backend(backend).config
     if not (dry_run and config.device and config.shots):
@@ -55,18 +50,14 @@ def submit(
     if source.is_dir() == bool(files):
         raise InputError("Give a model and its event files, or a comparison's folder alone.")
     if files:
-        fitted = load(source)
         reading = {"sqrt_s": sqrt_s, "selection": selection, "layout": layout}
         stated = {"aggregation": aggregation, "table_selection": table_selection}
         inputs = Inputs.parse(reading | stated, "submit")
-        tables = model_inputs(fitted, files, inputs, allow_mismatch=allow_mismatch)
-        table = FeatureTable.concatenate(tables)
-        work = Work(
-            fitted,
-            table[np.sort(np.random.default_rng(config.seed).permutation(len(table))[:events])],
+        work = HardwareTask.from_files(
+            source, files, inputs, events, config.seed, allow_mismatch=allow_mismatch
         )
     else:
-        work = Work.from_run(source, model, signal, events or 400, config.seed)
+        work = HardwareTask.from_run(source, model, signal, events or 400, config.seed)
 
     plan = work.plan()
     submission = Submission.for_plan(plan, config, Account())
@@ -174,8 +165,9 @@ def fetch(
     """Download finished jobs and score their events. By default, of the newest submission."""
     from qrmm.circuits.backends.ibm import wait_for
     from qrmm.core.table_files import SCORES, write_table
-    from qrmm.report.run import REPORT, add_hardware
-    from qrmm.study.hardware import Work
+    from qrmm.study.run_folder import REPORT
+    from qrmm.workflows.compare import add_hardware
+    from qrmm.workflows.hardware import HardwareTask
 
     if not (found := _submissions(name)):
         raise InputError("There is no submission to fetch. Make one with `qrmm submit`.")
@@ -185,7 +177,7 @@ def fetch(
         wait_for(submission)
     _report_failures(submission)
     echo(f"Raw counts: {submission.folder}")
-    if (work := Work.stored_in(submission)) is None:
+    if (work := HardwareTask.stored_in(submission)) is None:
         echo(
             "It came from a backend call, not from `qrmm submit`. Repeat that call for its results."
         )
@@ -196,17 +188,10 @@ def fetch(
         write_table([scores], out := out or submission.folder / "scores.h5", SCORES)
         echo(f"Scores: {out}")
     if work.run and (comparison := work.comparison(submission, scores, finished)):
-        print_table(
-            ("Model", "Backend", "AUC", "95% interval"),
-            (
-                (
-                    r["model"],
-                    r["backend"],
-                    f"{r['auc']:.4f}",
-                    f"{r['auc_low']:.4f} – {r['auc_high']:.4f}",
-                )
-                for r in comparison["results"]
-            ),
+        rows = (
+            (r.model, r.backend, f"{r.auc:.4f}", f"{r.auc_low:.4f} – {r.auc_high:.4f}")
+            for r in comparison.results
         )
-        add_hardware(Path(work.run["folder"]), comparison)
-        echo(f"Report: {Path(work.run['folder'], REPORT)}")
+        print_table(("Model", "Backend", "AUC", "95% interval"), rows)
+        add_hardware(Path(work.run.folder), comparison)
+        echo(f"Report: {Path(work.run.folder, REPORT)}")

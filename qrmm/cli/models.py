@@ -1,5 +1,3 @@
-from dataclasses import asdict
-from itertools import chain
 from pathlib import Path
 from typing import Annotated
 
@@ -23,6 +21,7 @@ def train(
     missing: options.Missing = None,
     missing_value: options.MissingValue = None,
     table_selection: options.TableSelection = None,
+    plugin: options.Plugin = None,
     backend: options.Backend = None,
     start_from: Annotated[Path | None, Option(help="A saved model to fine-tune.")] = None,
     assignments: options.ModelOptions = None,
@@ -39,22 +38,17 @@ def train(
     allow_mismatch: options.AllowMismatch = False,
 ) -> None:
     """Train one model on all events of the samples, and save it."""
-    settings = options.given(locals(), "model", "out", "assignments", "start_from")
+    settings = options.given(locals(), "model", "out", "assignments", "start_from", "plugin")
 
-    from qrmm.core.errors import choose
-    from qrmm.core.files import find_files
-    from qrmm.learning.saving import MODEL_FILE, save
-    from qrmm.study import training
     from qrmm.study.description import Training
-    from qrmm.study.models import MODELS
+    from qrmm.study.plan.registry import specs_of
+    from qrmm.workflows import training
+    from qrmm.workflows.plugins import load_plugins
 
-    choose("model", model, MODELS)
-    settings |= {"models": model, **options.assigned(assignments, model)}
-    parsed = Training.parse(settings, "train")
-    MODEL_FILE.check_output(out, find_files(start_from) if start_from else ())
-    fitted = training.train(parsed, start_from, verbose=True)
-    save(fitted, out)
-    for name, value in training.fit_details(fitted).items():
+    load_plugins(plugin or ())
+    settings |= {"models": specs_of(model)[:1], **options.assigned(assignments, model)}
+    fitted = training.train(Training.parse(settings, "train"), out, start_from, verbose=True)
+    for name, value in fitted.fit_details().items():
         echo(f"{name.replace('_', ' ')}: {value:.4g}")
     echo(f"Wrote {out}")
 
@@ -78,25 +72,9 @@ def score(
     """Score each event with a saved model."""
     settings = options.given(locals(), "model", "files", "out", "backend", "allow_mismatch")
 
-    from qrmm.core.files import find_files
-    from qrmm.core.progress import counted
-    from qrmm.core.table_files import SCORES, check_table_output, write_table
-    from qrmm.learning.saving import load
-    from qrmm.study.backends import describe_cost
     from qrmm.study.description import Inputs
-    from qrmm.study.training import model_inputs, score_table, set_backend
+    from qrmm.workflows.scoring import score_files
 
-    check_table_output(out, SCORES, find_files([model, *files]))
-    fitted = load(model).set_params(verbose=True)
-    if backend:
-        set_backend(fitted, backend)
-    tables = model_inputs(
-        fitted, files, Inputs.parse(settings, "score"), allow_mismatch=allow_mismatch
-    )
-    if backend:
-        first = next(tables)
-        tables = chain([first], tables)
-        if len(first):
-            log(describe_cost(asdict(fitted.price(first.values[:1]))))
-    scores = counted((score_table(fitted, table) for table in tables), "scores")
-    echo(f"Wrote the scores of {write_table(scores, out, SCORES):,} events to {out}")
+    inputs = Inputs.parse(settings, "score")
+    count = score_files(model, files, out, inputs, backend, log, allow_mismatch=allow_mismatch)
+    echo(f"Wrote the scores of {count:,} events to {out}")

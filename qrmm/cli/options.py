@@ -73,6 +73,9 @@ TableSelection = Annotated[
     str | None, Option(help="The selection that a table without a record was made with.")
 ]
 
+Plugin = Annotated[
+    list[Path] | None, Option(help="A Python file to run first, which calls qrmm.register.")
+]
 Backend = Annotated[str | None, Option(help="A name from `qrmm backends`, or a TOML file.")]
 
 _LISTS = ("slots", "exclude", "extras", "observables", "spectrum")
@@ -95,19 +98,14 @@ def given(arguments: Mapping[str, Any], *but: str) -> dict[str, Any]:
     }
 
 
-def cross_sections(assignments: list[str] | None) -> dict[str, float]:
-    """From NAME=PB."""
+def by_name(flag: str, assignments: list[str] | None, *, from_right: bool) -> dict[str, str]:
+    """From NAME=VALUE. Whichever of the two can hold a "=" itself keeps it."""
     found = {}
     for assignment in assignments or ():
-        name, _, value = assignment.rpartition("=")
-        try:
-            found[name.strip()] = float(value)
-        except ValueError:
-            name = ""
-        if not name:
-            raise InputError(
-                f"--cross-section takes NAME=PB, such as sh500=0.01: got {assignment!r}."
-            )
+        name, _, value = assignment.rpartition("=") if from_right else assignment.partition("=")
+        if not (name.strip() and value):
+            raise InputError(f"{flag} takes a name, '=' and a value: got {assignment!r}.")
+        found[name.strip()] = value
     return found
 
 
@@ -122,7 +120,7 @@ def assigned(assignments: list[str] | None, only_model: str = "") -> dict[str, A
             )
         model = (match[1] or only_model).lower()
         target = settings["options"].setdefault(model, {}) if model else settings
-        target[match[2].lower().replace("-", "_")] = _value(match[3])
+        target[(match[2] if model else match[2].lower()).replace("-", "_")] = _value(match[3])
     return settings
 
 

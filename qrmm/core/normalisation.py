@@ -191,7 +191,13 @@ class Rate:
         assert self.sum_of_weights is not None
         files = frozenset().union(*(one.files for one in recorded.productions))
         key = f"sum of weights {self.sum_of_weights!r} for {self.cross_section!r} pb"
-        return Normalisation((Production(key, self.sum_of_weights, files),))
+        scale, *others = {one.scale for one in recorded.productions}
+        if others:
+            raise InputError(
+                "The files were scaled to cross sections one by one, so one sum of weights cannot "
+                "hold for them all. Leave it out, or start from the unscaled files."
+            )
+        return Normalisation((Production(key, self.sum_of_weights, files, scale),))
 
 
 def _split_by_rate(group: list[Production]) -> list[list[Production]]:

@@ -41,8 +41,12 @@ class Provenance:
     tagger: str | None = None
     missing: tuple[str, ...] | None = None  # collections that the file lacks
     recipe: Recipe | None = None
-    filled: FrozenMap[float] = immutabledict()  # the value put into each column's gaps
     normalisation: Normalisation | None = None
+    # How a table from another program was read, so that a model can read the next one alike:
+    filled: FrozenMap[float] = immutabledict()  # the value put into each column's gaps
+    missing_value: float | None = None  # the number that stood for a gap
+    weight_column: str | None = None
+    unnamed_columns: int | None = None  # how many it had, if they only have positions
 
     def differences(self, other: "Provenance") -> list[str]:
         """What is known to differ, of all that a model could notice."""

@@ -19,9 +19,10 @@ def record(cls: type[T]) -> type[T]:
     return pydantic.dataclasses.dataclass(cls, frozen=True)  # type: ignore[return-value]
 
 
-def to_json(value: Any, **options: Any) -> Any:
+def to_json(value: Any, kind: Any = None, **options: Any) -> Any:
     """A record as dicts, lists, text and numbers."""
-    return _adapter(type(value)).dump_python(value, mode="json", **options)  # type: ignore[arg-type]
+    adapter = _adapter(type(value) if kind is None else kind)  # type: ignore[arg-type]
+    return adapter.dump_python(value, mode="json", **options)
 
 
 def from_json(cls: type[T], content: Any) -> T:

@@ -1,6 +1,7 @@
 """The feature table: values, names, weights, event identities and provenance."""
 
 import hashlib
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -11,10 +12,13 @@ from numpy.typing import ArrayLike
 
 from qrmm.core.errors import InputError, unknown_name
 from qrmm.core.files import PathLike
+from qrmm.core.headers import header_of, record_in
 from qrmm.core.provenance import Joiner, Provenance
+from qrmm.core.rows import row_hashes
 from qrmm.core.sources import Source
 
 CHUNK_BYTES = 2**24
+_INDEX = ["file", "entry", "weight", "checksum"]  # of a DataFrame from `to_pandas`
 _ROW_FIELDS = ("values", "weights", "ids")
 
 
@@ -61,19 +65,20 @@ class FeatureTable:
         except (TypeError, ValueError) as error:
             raise InputError(f"A table takes rows of numbers: {error}") from error
         numbers = numbers.reshape(len(numbers), int(np.prod(numbers.shape[1:])))
+        provenance = Provenance(unnamed_columns=numbers.shape[1] if names is None else None)
         names = numbered_names(numbers.shape[1]) if names is None else tuple(map(str, names))
         require_unique(names, "The table")
         weights = np.ones(len(numbers)) if weights is None else np.array(weights, np.float64)
         source = Source("arrays", hashlib.sha256(numbers.ravel().data).hexdigest())
         ids = source.event_ids(np.arange(len(numbers)))
-        return cls(numbers, names, weights, ids, sources=(source,))
+        return cls(numbers, names, weights, ids, provenance, (source,))
 
     @classmethod
     def from_pandas(cls, frame: Any, weight: str | None = None) -> "FeatureTable":
         """A table of a DataFrame's columns. `weight` names the one that holds the weights.
 
         A frame from `to_pandas` brings back its weights, identities and record, also after its
-        rows were filtered or sorted.
+        rows were filtered or sorted. If its columns or values have changed, the recipe is gone.
         """
         if weight is not None and weight not in frame.columns:
             raise InputError(unknown_name("column", weight, map(str, frame.columns)))
@@ -86,25 +91,17 @@ class FeatureTable:
             column_names_of(features),
             None if weight is None else frame[weight],
         )
-        if list(frame.index.names) != ["file", "entry", "weight"]:
-            return table
-        table.ids["file"], table.ids["entry"] = map(frame.index.get_level_values, ("file", "entry"))
-        if weight is None:
-            table = replace(table, weights=frame.index.get_level_values("weight").to_numpy(float))
-        provenance, sources, names = frame.attrs.get("qrmm", (Provenance(), table.sources, ()))
-        if not set(table.names) <= set(names):  # the recipe cannot make the user's own columns
-            provenance = replace(provenance, recipe=None)
-        return replace(table, provenance=provenance, sources=sources)
+        return _with_frames_record(table, frame, weight is None) if is_own_frame(frame) else table
 
     def to_pandas(self) -> Any:
-        """A DataFrame of the features. Its index holds each event's file, entry and weight."""
+        """A DataFrame of the features. Its index holds each event's identity and weight."""
         import pandas as pd
 
-        index = pd.MultiIndex.from_arrays(
-            [self.ids["file"], self.ids["entry"], self.weights], names=["file", "entry", "weight"]
-        )
+        levels = [self.ids["file"], self.ids["entry"], self.weights, row_hashes(self.values)]
+        index = pd.MultiIndex.from_arrays(levels, names=_INDEX)
         frame = pd.DataFrame(self.values, index, list(self.names))
-        frame.attrs["qrmm"] = self.provenance, self.sources, self.names
+        header = {"names": self.names, **header_of(self.provenance, self.sources)}
+        frame.attrs["qrmm"] = json.dumps(header)
         return frame
 
     @property
@@ -208,6 +205,31 @@ class FeatureTable:
 
 # pandas takes the names of a sequence's rows, which `pd.DataFrame(table)` would otherwise lose.
 Sequence.register(FeatureTable)
+
+
+def is_own_frame(X: Any) -> bool:
+    """Whether it is a DataFrame that `to_pandas` made."""
+    return list(getattr(getattr(X, "index", None), "names", ())) == _INDEX
+
+
+def _with_frames_record(table: FeatureTable, frame: Any, keeps_weights: bool) -> FeatureTable:
+    files, entries, weights, checksums = map(frame.index.get_level_values, _INDEX)
+    table.ids["file"], table.ids["entry"] = files, entries
+    if keeps_weights:
+        table = replace(table, weights=weights.to_numpy(float))
+    if "qrmm" not in frame.attrs:
+        return table
+    header = json.loads(frame.attrs["qrmm"])
+    provenance, sources = record_in(header, version=2)
+    has_same_columns = not column_difference(header["names"], table.names)
+    if not (
+        has_same_columns
+        and (row_hashes(table.with_columns(header["names"]).values) == checksums).all()
+    ):
+        provenance = replace(provenance, recipe=None)
+    if not keeps_weights:
+        provenance = replace(provenance, normalisation=None)
+    return replace(table, provenance=provenance, sources=sources)
 
 
 def numbered_names(width: int) -> tuple[str, ...]:

@@ -138,6 +138,11 @@ def _write_csv(chunks: Iterable[FeatureTable], path: Path, kind: hdf5.Format) ->
         scratch.with_suffix(".rows").open("w+", encoding="utf-8", newline="") as body,
     ):
         for chunk in chunks:
+            if taken := sorted(set(CSV_ROW_COLUMNS).intersection(chunk.names)):
+                raise InputError(
+                    f"In a CSV file, {taken[0]!r} is qrmm's own column, so no feature can have "
+                    "that name. Rename it, or write HDF5."
+                )
             joiner.add(path, chunk.provenance, chunk.sources)
             _write_rows(chunk, body)
             rows += len(chunk)

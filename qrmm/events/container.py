@@ -213,12 +213,13 @@ class Events:
         )
 
     def momenta_above_sqrt_s(self) -> tuple[np.ndarray, np.ndarray]:
-        """The events with a pT or a MET that no collision can give, and the highest of each."""
+        """The events with a pT, a mass or a MET above √s, and the highest of each."""
         highest = np.where(self.met > self.sqrt_s, self.met, 0)
         for objects in self.collections.values():
-            rows = np.flatnonzero(objects.pt > self.sqrt_s)
+            sizes = np.maximum(objects.pt, objects.mass)
+            rows = np.flatnonzero(sizes > self.sqrt_s)
             events = np.searchsorted(objects.offsets, rows, side="right") - 1
-            np.maximum.at(highest, events, objects.pt[rows])
+            np.maximum.at(highest, events, sizes[rows])
         return np.flatnonzero(highest), highest[highest > 0]
 
     def checked(self, label: object) -> "Events":
@@ -269,8 +270,8 @@ def units_error(
     label: object, events: str, highest: float, provenance: Provenance, advice: str
 ) -> InputError:
     return InputError(
-        f"{label}: {events} have a pT above √s = {provenance.sqrt_s:g} GeV, up to {highest:.4g}. "
-        f"The units must be GeV: are they MeV? {advice}"
+        f"{label}: {events} have a pT or a mass above √s = {provenance.sqrt_s:g} GeV, "
+        f"up to {highest:.4g}. The units must be GeV: are they MeV? {advice}"
     )
 
 

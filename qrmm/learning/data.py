@@ -23,13 +23,17 @@ class Rows:
     weights: np.ndarray
 
     @classmethod
-    def for_training(cls, X: np.ndarray, y: np.ndarray, weights: np.ndarray) -> "Rows":
+    def for_training(
+        cls, X: np.ndarray, y: np.ndarray, weights: np.ndarray, *, merge: bool = True
+    ) -> "Rows":
         """Weights count by their absolute value, and each class gets the same total.
 
         A loss with signed weights has no lower bound. Equal rows are merged and all are put in a
         fixed order, so a weight of 2 gives exactly the model that the row given twice does.
         """
         used = np.flatnonzero(weights)
+        if not merge:
+            return cls(X[used], y[used], np.abs(weights[used])).balanced()
         keys = scramble(row_hashes(X)[used] + y[used].astype(np.uint64))
         _, first, group = np.unique(keys, return_index=True, return_inverse=True)
         merged = np.bincount(group, np.abs(weights[used]), len(first))

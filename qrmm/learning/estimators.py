@@ -4,65 +4,41 @@ A model is a dataclass whose fields are its parameters. It implements `_fit` on 
 `_scorer`, and keeps what it learns in arrays, so that saving needs no pickle.
 """
 
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
-from functools import cache
-from typing import Annotated, Any, ClassVar, Self, cast, dataclass_transform, get_type_hints
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.special
 from numpy.typing import ArrayLike
-from pydantic import ConfigDict, Field, TypeAdapter, ValidationError
-from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin
-from sklearn.utils import check_array, check_random_state, check_X_y
+from sklearn.base import ClassifierMixin, OutlierMixin, clone
+from sklearn.utils import check_array, check_X_y
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted
 from tqdm import tqdm
 
 from qrmm.core.errors import InputError
 from qrmm.core.progress import progress_bar
-from qrmm.core.provenance import Provenance, require_match
-from qrmm.core.table import FeatureTable, column_difference, column_names_of
+from qrmm.core.table import column_names_of
+from qrmm.learning.columns import (
+    aligned,
+    as_table_if_own,
+    checked_weights,
+    provenance_of,
+    values_of,
+    weights_of,
+)
 from qrmm.learning.data import Rows
+from qrmm.learning.declarations import Control, Learns, Space
+from qrmm.learning.parameters import Checked, Fraction, estimator
 from qrmm.learning.scaling import Scaler, Scaling
 
-Fraction = Annotated[float, Field(gt=0, lt=1)]
 Scorer = Callable[[np.ndarray], np.ndarray]
 
 _MAX_VALIDATION_ROWS = 50_000
 _MAX_CLASSES = 100
 _THRESHOLD_ROWS = 4000
 _DTYPES = [np.float64, np.float32]
-
-
-@dataclass_transform(kw_only_default=True, eq_default=False)
-def estimator(cls: type) -> Any:
-    """Turn annotated fields into the constructor that scikit-learn expects."""
-    return dataclass(cls, kw_only=True, eq=False, repr=False)
-
-
-class Checked(BaseEstimator):
-    """An estimator whose annotations say which parameters are valid."""
-
-    random_state: int | np.random.RandomState | None
-
-    def check_parameters(self) -> None:
-        """Check each parameter against its annotation. `fit` does this first."""
-        for name, value in self.get_params(deep=False).items():
-            try:
-                _adapter(cast(Hashable, type(self)), name).validate_python(
-                    _plain(value), strict=True
-                )
-            except ValidationError as error:
-                allowed = " or ".join(
-                    dict.fromkeys(e["msg"].removeprefix("Input should be ") for e in error.errors())
-                )
-                raise InputError(
-                    f"{type(self).__name__}: {name} should be {allowed}, got {value!r}."
-                ) from None
-
-    def _rng(self) -> np.random.Generator:
-        return np.random.default_rng(check_random_state(self.random_state).randint(2**31))
 
 
 @estimator
@@ -73,7 +49,53 @@ class Model(Checked):
     random_state: int | np.random.RandomState | None = 0
     verbose: bool = False
 
+    learns: ClassVar[Learns]
+    is_quantum: ClassVar[bool] = False
     _needs_validation: ClassVar[bool] = True
+    _merges_equal_rows: ClassVar[bool] = True
+    _details: ClassVar[tuple[str, ...]] = ()  # fitted numbers that are worth reporting
+
+    def tuning_space(self) -> Space:
+        """What tuning may change. A parameter that was given a value of its own stays."""
+        fixed = self.changed_parameters()
+        return {name: values for name, values in self._space().items() if name not in fixed}
+
+    def controls(self) -> Mapping[str, Control]:
+        """Twins that show what each ingredient of this model is good for."""
+        return {}
+
+    def signal_scores(self, X: Any) -> np.ndarray:
+        """Higher is more signal-like, for classifiers and detectors alike."""
+        raise NotImplementedError
+
+    def with_seed(self, seed: int) -> Self:
+        """An unfitted copy, whose seed is this model's own plus `seed`."""
+        start = self.random_state if isinstance(self.random_state, int) else 0
+        return clone(self).set_params(random_state=start + seed)
+
+    def on_backend(self, backend: Any) -> Self:
+        """This model, fitted or not, with its circuit on another backend."""
+        raise InputError(f"{type(self).__name__} has no circuit for a backend to run.")
+
+    def core(self) -> "Model":
+        """The model that gives the scores: this one, or the last step of its pipeline."""
+        return self
+
+    def core_inputs(self, X: Any) -> Any:
+        """What `core()` is given for these events."""
+        return X
+
+    def fit_details(self) -> dict[str, float]:
+        """What the fit found out, beyond its weights."""
+        values = {name: getattr(self, f"{name}_", None) for name in self._details}
+        return {name: float(value) for name, value in values.items() if value is not None}
+
+    def stored_parameters(self) -> dict[str, Any]:
+        """The parameters in the form in which a file keeps them."""
+        return self.get_params(deep=False)
+
+    def _space(self) -> Space:
+        return {}
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
         raise NotImplementedError
@@ -102,7 +124,7 @@ class Model(Checked):
 
     def _train(self, table: object, train: Rows, validation: Rows | None) -> Rows:
         """Fit the scaler and the model. Returns the scaled training rows."""
-        self.feature_names_, self.provenance_ = column_names_of(table), _provenance_of(table)
+        self.feature_names_, self.provenance_ = column_names_of(table), provenance_of(table)
         if self.feature_names_ is not None:
             self.feature_names_in_ = np.array(self.feature_names_, object)
         rng = self._rng()
@@ -122,17 +144,17 @@ class Model(Checked):
     def _for_fit(self, X: Any) -> Any:
         """X itself or, if the fit goes on from an earlier one, with its columns in that order."""
         if self._continues():
-            return _aligned(X, self.feature_names_, self.provenance_)
+            return aligned(X, self.feature_names_, self.provenance_)
         self.__dict__.pop("feature_names_in_", None)
-        return X
+        return as_table_if_own(X)
 
     def _checked(self, X: Any, fitted_on: object = None) -> np.ndarray:
         """X as an array, if it is the kind of table that the model was or is being fitted on."""
         if fitted_on is None:
-            X = _aligned(X, self.feature_names_, self.provenance_)
+            X = aligned(X, self.feature_names_, self.provenance_)
         else:
-            X = _aligned(X, column_names_of(fitted_on), _provenance_of(fitted_on))
-        values = check_array(_values(X), dtype=_DTYPES, input_name="X", estimator=self)
+            X = aligned(X, column_names_of(fitted_on), provenance_of(fitted_on))
+        values = check_array(values_of(X), dtype=_DTYPES, input_name="X", estimator=self)
         self._check_width(values, reset=False)
         return values
 
@@ -167,6 +189,8 @@ class Model(Checked):
 class Classifier(ClassifierMixin, Model):
     """Scores are log-odds: one per event for two classes, else one per event and class."""
 
+    learns = Learns.LABELS
+
     def fit(
         self,
         X: Any,
@@ -183,10 +207,10 @@ class Classifier(ClassifierMixin, Model):
         """
         self.check_parameters()
         X = self._for_fit(X)
-        values, y = check_X_y(_values(X), y, dtype=_DTYPES, estimator=self)
+        values, y = check_X_y(values_of(X), y, dtype=_DTYPES, estimator=self)
         self._check_width(values, reset=not self._continues())
         check_classification_targets(y)
-        weights = checked_weights(_weights_of(X, sample_weight), len(values))
+        weights = checked_weights(weights_of(X, sample_weight), len(values))
         self.classes_ = np.unique(np.asarray(y)[weights != 0])
         if len(self.classes_) < 2:
             raise InputError(
@@ -199,7 +223,7 @@ class Classifier(ClassifierMixin, Model):
             raise InputError("X_val and y_val go together.")
         if X_val is not None:
             held = self._checked(X_val, fitted_on=X)
-            held_weights = checked_weights(_weights_of(X_val, sample_weight_val), len(held))
+            held_weights = checked_weights(weights_of(X_val, sample_weight_val), len(held))
             validation = self._rows(held, y_val, held_weights)
         self._train(X, self._rows(values, y, weights), validation)
         return self
@@ -208,7 +232,11 @@ class Classifier(ClassifierMixin, Model):
         y = np.asarray(y)
         if y.shape != (len(X),) or not np.array_equal(np.unique(y[weights != 0]), self.classes_):
             raise InputError(f"y_val needs one label per row, and the classes {self.classes_}.")
-        return Rows.for_training(X, np.searchsorted(self.classes_, y), weights)
+        labels = np.searchsorted(self.classes_, y)
+        return Rows.for_training(X, labels, weights, merge=self._merges_equal_rows)
+
+    def signal_scores(self, X: Any) -> np.ndarray:
+        return self.decision_function(X)
 
     @property
     def _n_outputs(self) -> int:
@@ -239,6 +267,8 @@ class Detector(OutlierMixin, Model):
 
     false_alarm_rate: Fraction = 0.05
 
+    learns = Learns.BACKGROUND
+
     def fit(
         self,
         X: Any,
@@ -252,15 +282,16 @@ class Detector(OutlierMixin, Model):
 
         def rows(values: np.ndarray, weights: ArrayLike | None) -> Rows:
             labels = np.zeros(len(values), np.int64)
-            return Rows.for_training(values, labels, checked_weights(weights, len(values)))
+            weights = checked_weights(weights, len(values))
+            return Rows.for_training(values, labels, weights, merge=self._merges_equal_rows)
 
         self.check_parameters()
         X, held = self._for_fit(X), None
-        values = check_array(_values(X), dtype=_DTYPES, input_name="X", estimator=self)
+        values = check_array(values_of(X), dtype=_DTYPES, input_name="X", estimator=self)
         self._check_width(values, reset=not self._continues())
         if X_val is not None:
-            held = rows(self._checked(X_val, X), _weights_of(X_val, sample_weight_val))
-        train = self._train(X, rows(values, _weights_of(X, sample_weight)), held)
+            held = rows(self._checked(X_val, X), weights_of(X_val, sample_weight_val))
+        train = self._train(X, rows(values, weights_of(X, sample_weight)), held)
         train = train.at_most(
             _THRESHOLD_ROWS // (20 if self._is_slow() else 1), np.random.default_rng(0)
         )
@@ -277,6 +308,9 @@ class Detector(OutlierMixin, Model):
         """Higher is more anomalous."""
         return self._scores(X).ravel()
 
+    def signal_scores(self, X: Any) -> np.ndarray:
+        return self.anomaly_score(X)
+
     def score_samples(self, X: Any) -> np.ndarray:
         """Higher is more ordinary, as scikit-learn has it."""
         return -self.anomaly_score(X)
@@ -288,58 +322,3 @@ class Detector(OutlierMixin, Model):
     def predict(self, X: Any) -> np.ndarray:
         """-1 for an anomaly, else 1."""
         return np.where(self.decision_function(X) < 0, -1, 1)
-
-
-def _aligned(X: Any, names: tuple[str, ...] | None, provenance: Provenance) -> Any:
-    """X with the columns of the training table, matched by name where both have names."""
-    given = column_names_of(X)
-    if given is None or names is None:
-        return X
-    if provenance.filled and not isinstance(X, FeatureTable):
-        X = FeatureTable.from_pandas(X)
-    require_match("The model's training events", provenance, "these", _provenance_of(X))
-    if provenance.filled and not set(names) <= set(given):
-        X = X.with_gaps_filled(provenance.filled)
-        given = X.names
-    if problem := column_difference(names, given):
-        raise InputError(f"The features do not match the model's: {problem}.")
-    if given == names:
-        return X
-    if isinstance(X, FeatureTable):
-        return X.with_columns(names)
-    return X[[X.columns[given.index(name)] for name in names]]
-
-
-def _provenance_of(X: Any) -> Provenance:
-    return X.provenance if isinstance(X, FeatureTable) else Provenance()
-
-
-def _weights_of(X: Any, given: ArrayLike | None) -> ArrayLike | None:
-    return X.weights if given is None and isinstance(X, FeatureTable) else given
-
-
-def _values(X: Any) -> Any:
-    return X.values if isinstance(X, FeatureTable) else X
-
-
-def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
-    if weights.shape != (n_rows,):
-        raise InputError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
-    if not weights.any():
-        raise InputError("All sample weights are zero.")
-    return weights
-
-
-@cache
-def _adapter(model: Any, name: str) -> TypeAdapter:
-    hint = get_type_hints(model, include_extras=True).get(name, Any)
-    return TypeAdapter(hint, config=ConfigDict(arbitrary_types_allowed=True, allow_inf_nan=False))
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, list | tuple | np.ndarray):
-        return tuple(map(_plain, value))
-    return value.item() if isinstance(value, np.generic) else value

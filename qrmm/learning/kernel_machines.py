@@ -17,7 +17,9 @@ from threadpoolctl import ThreadpoolController
 
 from qrmm.learning.bandwidths import bandwidths_for
 from qrmm.learning.data import Rows
-from qrmm.learning.estimators import Classifier, Detector, Fraction, Model, Scorer, estimator
+from qrmm.learning.declarations import SCALINGS, Space
+from qrmm.learning.estimators import Classifier, Detector, Model, Scorer
+from qrmm.learning.parameters import Fraction, estimator
 from qrmm.learning.scaling import Scaling
 from qrmm.learning.training import cross_entropies
 
@@ -35,6 +37,12 @@ class KernelMachine(Model):
 
     bandwidth: PositiveFloat | None = None
     n_landmarks: Annotated[int, Field(ge=1, le=10_000)] = 2000
+
+    _details = ("bandwidth", "C", "clipped")
+
+    def _given_bandwidth(self) -> float | None:
+        """None if the fit is to choose it."""
+        return self.bandwidth
 
     def _points(self, X: np.ndarray) -> torch.Tensor:
         """What the kernel compares, for scaled rows."""
@@ -173,8 +181,13 @@ class KernelClassifier(Classifier, KernelMachine):
     scaling: Scaling = "quantile"
     C: PositiveFloat | None = None
 
+    def _space(self) -> Space:
+        return {**SCALINGS, "whiten": [False, True], "C": (0.1, 1e4)}
+
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
-        bandwidth = self.bandwidth or self._exact_twin()._best_bandwidth(train, validation, rng)
+        bandwidth = self._given_bandwidth()
+        if bandwidth is None:
+            bandwidth = self._exact_twin()._best_bandwidth(train, validation, rng)
         train = train.at_most(MAX_KERNEL_ENTRIES // self.n_landmarks, rng)
         landmarks = self._points(train.at_most(self.n_landmarks, rng).X)
         validation = validation.at_most(10_000, rng)
@@ -233,7 +246,7 @@ class KernelDetector(Detector, KernelMachine):
     _needs_validation = False
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
-        bandwidth = self.bandwidth
+        bandwidth = self._given_bandwidth()
         if bandwidth is None:
             (bandwidth,) = self._exact_twin()._bandwidths_for((self.similarity,), train, rng)
         train = train.at_most(MAX_KERNEL_ENTRIES // self.n_landmarks, rng)

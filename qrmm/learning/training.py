@@ -12,7 +12,8 @@ from torch.optim.adamw import adamw
 
 from qrmm.core.errors import InputError
 from qrmm.learning.data import Rows
-from qrmm.learning.estimators import Model, Scorer, estimator
+from qrmm.learning.estimators import Model, Scorer
+from qrmm.learning.parameters import estimator
 
 # An epoch draws as many rows as there are, within these limits.
 _MIN_STEPS_PER_EPOCH = 10
@@ -125,6 +126,7 @@ class TorchModel(Model):
     ) -> np.ndarray:
         """Train in place. Returns the validation loss at the start and after each epoch."""
         parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        parameters = [parameter for parameter in parameters if parameter.numel()]
         current = parameters_to_vector(parameters).detach()
         vector_to_parameters(current, parameters)  # they are now views of `current`
         average, best = current.clone(), current.clone()

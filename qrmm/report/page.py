@@ -5,9 +5,8 @@ import io
 import json
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import jinja2
 import matplotlib.style
@@ -18,7 +17,8 @@ from matplotlib.rcsetup import cycler
 from qrmm.core.outputs import atomic_path, write_text
 from qrmm.report.plots import MAX_FIGURES_OF_A_KIND, figures
 from qrmm.report.tables import all_tables
-from qrmm.study.verdict import row_label
+from qrmm.study.analyse.circuit import CircuitFigures
+from qrmm.study.results import Run
 
 # mplhep's sizes are for one large plot on a page, and these have up to three in a row.
 _SIZES = {
@@ -34,7 +34,7 @@ _SIZES = {
 }
 
 
-def write_report(run: Mapping[str, Any], path: Path) -> None:
+def write_report(run: Run, path: Path) -> None:
     """The page for the content of a results.json, with `plots/` and `tables/` beside it."""
     folder, tables = path.parent, all_tables(run)
     # An earlier run's files must not pass for this one's, and the user's own must stay.
@@ -55,25 +55,31 @@ def write_report(run: Mapping[str, Any], path: Path) -> None:
         autoescape=True,
         undefined=jinja2.StrictUndefined,
     )
-    drawn = (row for row in reversed(run["results"]) if row.get("circuit", {}).get("drawing"))
+    circuits = {
+        result.entrant.name: CircuitFigures.of(result)
+        for result in run.results
+        if result.entrant.is_exact
+    }
     page = templates.get_template("report.html").render(
         run=run,
-        tables={table.name: table for table in tables},
+        tables=tables,
         plots=plots,
         most_figures=MAX_FIGURES_OF_A_KIND,
-        drawings=dict(
-            reversed({row_label(row): row["circuit"]["drawing"] for row in drawn}.items())
-        ),
-        settings=json.dumps(run["study"], indent=1, default=str, ensure_ascii=False),
+        drawings={
+            name: circuit.drawing
+            for name, circuit in circuits.items()
+            if circuit and circuit.drawing
+        },
+        settings=json.dumps(dict(run.study), indent=1, ensure_ascii=False),
     )
     write_text(path, page)
 
 
-def _plots(run: Mapping[str, Any], folder: Path) -> Iterator[tuple[str, str, str]]:
+def _plots(run: Run, folder: Path) -> Iterator[tuple[str, str, str]]:
     """Write each figure as PDF. Yields the file's name, a caption, and SVG as a data URI."""
     with matplotlib.style.context([mplhep.style.ROOT, _SIZES]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|Data has no positive values")
-        for number, (caption, figure) in enumerate(figures(run["results"]), start=1):
+        for number, (caption, figure) in enumerate(figures(run.results), start=1):
             figure.suptitle(caption, parse_math=False, fontsize=11, x=0.01, ha="left")
             name = re.sub(r"[^a-z0-9]+", "-", caption.lower())[:80].strip("-")
             name = f"plots/qrmm-{number:02}-{name}.pdf"

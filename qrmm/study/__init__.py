@@ -1,1 +1,4 @@
-"""Comparisons: samples, splits, metrics and running the models."""
+"""A comparison, in five stages: `samples`, `plan`, `fit`, `score` and `analyse`.
+
+`description` says what to compare, `comparison` runs the stages, and `results` holds the outcome.
+"""

@@ -1,6 +1,6 @@
 """Everything that defines a comparison, validated."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from itertools import product
 from typing import Annotated, Any, Literal, Self
@@ -8,6 +8,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import (
     BeforeValidator,
     Field,
+    InstanceOf,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -21,27 +22,30 @@ from qrmm.core.errors import InputError, choose, unknown_name
 from qrmm.core.files import BUNDLED
 from qrmm.core.settings import AnyCase, Settings, plain_key
 from qrmm.events.read import Reading
-from qrmm.study.models import MODELS
-from qrmm.study.samples.sources import Names, PathText, Samples, listed, path_as_text
+from qrmm.study.plan.registry import specs_of
+from qrmm.study.plan.specs import ModelSpec
+from qrmm.study.results import Task
+from qrmm.study.samples.sources import (
+    Backgrounds,
+    Names,
+    PathText,
+    Signals,
+    is_in_memory,
+    listed,
+    path_as_text,
+)
 from qrmm.tables.columns import Columns
 
 MAX_SETUPS = 1000
-EVERY_MODEL = "all"
 _BUNDLED_SAMPLES = {
     "background": [f"{BUNDLED}ttbar"],
     "signal": [f"{BUNDLED}{name}" for name in ("sh1500", "sh500", "hh500")],
 }
-_SPELLINGS = {"c": "C"}  # the one option with a capital
 _SCANS_BY_LIST = (
     *("features", "aggregation", "selection"),
     *("training_events", "background_fraction", "classes"),
 )
 _SCANS_BY_LISTS = ("slots", "exclude", "extras", "observables")
-
-
-def model_names(value: Any) -> Any:
-    names = (name for item in listed(value) for name in str(item).replace(",", " ").split())
-    return list(dict.fromkeys(choose("model", name, {n: n for n in MODELS}) for name in names))
 
 
 def model_options(value: Any) -> dict[str, dict[str, Any]]:
@@ -52,7 +56,7 @@ def model_options(value: Any) -> dict[str, dict[str, Any]]:
     options: dict[str, dict[str, Any]] = {}
     for model, own in value.items():
         options.setdefault(str(model).strip().lower(), {}).update(
-            {_SPELLINGS.get(plain_key(key), plain_key(key)): item for key, item in own.items()}
+            {key.strip().replace("-", "_"): item for key, item in own.items()}
         )
     return options
 
@@ -62,10 +66,39 @@ def _as_text(value: Any) -> Any:
     return str(value) if isinstance(value, int | float) else path_as_text(value)
 
 
+def _files_or_data(value: Any) -> Any:
+    return value if value is None or is_in_memory(value) else tuple(listed(value)) or None
+
+
+def _outside_models(value: Any) -> Any:
+    """From a list of tables, or from names with their files, settings or arrays."""
+    if not isinstance(value, Mapping) or "name" in value:
+        return listed(value)
+    models = []
+    for name, given in value.items():
+        if not isinstance(given, Mapping):
+            given = {"files": given}
+        elif given.keys().isdisjoint(("files", "arrays")):
+            given = {"arrays": given}
+        models.append({"name": name, **given})
+    return models
+
+
 Share = Annotated[float, Field(gt=0, lt=1)]
 Text = Annotated[str, BeforeValidator(_as_text)]
 ColumnNames = Annotated[tuple[Text, ...], BeforeValidator(listed)]
 SelectionSetting = Annotated[str | dict[str, Any] | None, BeforeValidator(path_as_text)]
+
+
+class OutsideModel(Settings):
+    """Scores that were computed elsewhere for the test events. Higher is more like the signal."""
+
+    name: str
+    files: Names = ()  # with the columns file, entry and score
+    arrays: dict[str, Any] | None = Field(None, exclude=True)  # by sample, in place of files
+    signal: str | None = None  # the only one that they are for
+    quantum: bool = False
+    task: Annotated[Task | None, AnyCase] = None
 
 
 class Inputs(Settings):
@@ -122,20 +155,21 @@ class Inputs(Settings):
 
 
 class Training(Inputs):
-    background: Samples = ()
-    signal: Samples = ()
+    background: Backgrounds = ()
+    signal: Signals = ()
     # In place of those, one table with labels:
-    table: Names = ()
-    label: Text | None = None  # a column or a file
+    table: Annotated[Any, BeforeValidator(_files_or_data)] = None
+    label: Annotated[Any, BeforeValidator(_as_text)] = None  # a column, a file or an array
     background_label: Text | None = None
-    test_table: Names = ()
-    test_label: Text | None = None
+    test_table: Annotated[Any, BeforeValidator(_files_or_data)] = None
+    test_label: Annotated[Any, BeforeValidator(_as_text)] = None
     split: Text | None = None  # a column that says train, validation or test
-    models: Annotated[tuple[str, ...], BeforeValidator(model_names), Field(min_length=1)] = (
-        "vqc",
-        "mlp",
-        "bdt",
-    )
+    # By a sample's name, before cuts:
+    cross_sections: dict[str, PositiveFloat] = {}  # noqa: RUF012
+    sums_of_weights: dict[str, PositiveFloat] = {}  # noqa: RUF012
+    models: Annotated[
+        tuple[InstanceOf[ModelSpec], ...], BeforeValidator(specs_of), Field(min_length=1)
+    ] = specs_of("vqc mlp bdt")
     options: Annotated[dict[str, dict[str, Any]], BeforeValidator(model_options)] = {}  # noqa: RUF012
     seed: Annotated[int, Field(ge=0, lt=2**30)] = 0
     backend: Names = ()
@@ -146,21 +180,16 @@ class Training(Inputs):
     spectrum: Names = ()
 
     @model_validator(mode="after")
-    def _check_options(self) -> Self:
-        for name in self.options.keys() - {*self.models, EVERY_MODEL}:
-            raise ValueError(f"There are options for {name!r}, which is not among the models.")
-        return self
-
-    @model_validator(mode="after")
     def _check_table(self) -> Self:
-        if self.table and (self.background or self.signal):
+        has_table = self.table is not None
+        if has_table and (self.background or self.signal):
             raise ValueError("Give a table with labels, or a background and a signal, not both.")
-        if self.table and self.label is None:
+        if has_table and self.label is None:
             raise ValueError("A table needs a label: the name of a column, or a file.")
         for key in ("label", "background_label", "test_table", "test_label", "split"):
-            if getattr(self, key) and not self.table:
+            if getattr(self, key) is not None and not has_table:
                 raise ValueError(f"{key} goes with a table.")
-        if self.split and self.test_table:
+        if self.split and self.test_table is not None:
             raise ValueError("Give a split or a test_table, not both.")
         return self
 
@@ -193,6 +222,8 @@ class Study(Training):
         0.8,
     )
     score_cut: Share | None = None
+    scores: Annotated[tuple[OutsideModel, ...], BeforeValidator(_outside_models)] = ()
+    export: bool = False
     inputs: dict[str, Inputs] = {}  # noqa: RUF012
     scan: dict[str, Annotated[list[Any], Field(min_length=1)]] = {}  # noqa: RUF012
     # Settings that differ between setups cannot all say how one stored table was made.
@@ -207,13 +238,14 @@ class Study(Training):
         values = {key: value for key, value in given.items() if key not in scans}
         if scans:
             values["scan"] = {**values.get("scan", {}), **{plain_key(k): scans[k] for k in scans}}
-        if not any(values[key] for key in values if plain_key(key) in (*_BUNDLED_SAMPLES, "table")):
+        samples = (v for key, v in values.items() if plain_key(key) in (*_BUNDLED_SAMPLES, "table"))
+        if not any(is_in_memory(value) or value for value in samples):
             values |= _BUNDLED_SAMPLES
         return values
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if not (self.table or (self.background and self.signal)):
+        if self.table is None and not (self.background and self.signal):
             raise ValueError(
                 "Give both a background and a signal, or neither for the bundled ones."
             )
@@ -224,6 +256,8 @@ class Study(Training):
         for name, inputs in self.inputs.items():
             for key in inputs.model_fields_set & self.scan.keys():
                 raise ValueError(f"{key} is scanned, so [inputs.{name}] cannot set it.")
+        if taken := {s.name.lower() for s in self.scores} & {m.name.lower() for m in self.models}:
+            raise ValueError(f"The scores {min(taken)!r} need a name that no model has.")
         wants_observables = self.observables or self.scan_observables
         if wants_observables and self.features and not self.feature_set_type.takes_observables:
             raise ValueError(
@@ -240,7 +274,7 @@ class Study(Training):
 
     def setups(self) -> Iterator[tuple[dict[str, Any], "Study"]]:
         """Each combination of the scanned values, and the study that has just those."""
-        base = self.model_dump(exclude={"scan", "inputs", "options"}) | {"options": self.options}
+        base = {key: value for key, value in self if key not in ("scan", "inputs")}
         scans = {"inputs": list(self.inputs), **self.scan} if self.inputs else self.scan
         for count, values in enumerate(product(*scans.values())):
             if count == MAX_SETUPS:
@@ -258,6 +292,21 @@ class Study(Training):
                 for key in ("aggregation", "slots")
             )
             yield setup, study
+
+    def describe(self, shown: Callable[[Any], Any]) -> dict[str, Any]:
+        """The settings as JSON. `shown` gives a short stand-in for a circuit, or for data."""
+        in_memory = ("table", "label", "test_table", "test_label")
+        settings = self.model_dump(mode="json", exclude={"models", "options", "scan", *in_memory})
+        for key in in_memory:
+            value = getattr(self, key)
+            settings[key] = "in memory" if is_in_memory(value) or isinstance(value, list) else value
+        options = {m: {key: shown(v) for key, v in own.items()} for m, own in self.options.items()}
+        scan = {key: shown(values) for key, values in self.scan.items()}
+        return settings | {
+            "models": [spec.name for spec in self.models],
+            "options": options,
+            "scan": scan,
+        }
 
     def _values_of(self, key: str) -> list[Any]:
         """All that this setting takes over the setups."""

@@ -5,14 +5,26 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from qrmm.core.errors import InputError, choose, unknown_name
+from qrmm.core.errors import InputError, choose
 from qrmm.core.files import BUNDLED, PathLike, find_files
 from qrmm.core.settings import plain_key, read_toml
-from qrmm.study.description import EVERY_MODEL, model_names, model_options
+from qrmm.study.description import model_options
+from qrmm.study.plan.registry import EVERY_MODEL, specs_of
 from qrmm.study.samples.sources import listed, sample_sources
 
-_PATHS = ("files", "test_files", "table", "test_table", "card", "lhe", "layout", "sample_folder")
-_NAMES_OR_PATHS = ("selection", "table_selection", "backend")
+_PATHS = (
+    "files",
+    "test_background",
+    "test_signal",
+    "test_files",
+    "table",
+    "test_table",
+    "card",
+    "lhe",
+    "layout",
+    "sample_folder",
+)
+_NAMES_OR_PATHS = ("selection", "table_selection", "backend", "circuit")
 _COLUMNS_OR_PATHS = ("label", "test_label")
 
 
@@ -20,6 +32,8 @@ def read_study_file(path: PathLike, size: str | None = None) -> dict[str, Any]:
     """Its settings, changed by those of `[size.NAME]`. Its paths start from its own folder."""
     path = find_files(path)[0]
     settings = _plain(read_toml(path), path)
+    if "plugin" in settings or "plugins" in settings:
+        raise InputError(f"{path}: a study's file never runs code. Pass the plugin with --plugin.")
     sizes = settings.pop("size", {})
     if not isinstance(sizes, dict) or not all(isinstance(s, dict) for s in sizes.values()):
         raise InputError(f"{path}: sizes are tables, such as [size.small].")
@@ -29,7 +43,7 @@ def read_study_file(path: PathLike, size: str | None = None) -> dict[str, Any]:
         settings = overridden(settings, _plain(choose("size", size, _plain(sizes, path)), path))
     for role in settings.keys() & {"background", "signal"}:
         try:
-            settings[role] = sample_sources(settings[role])
+            settings[role] = sample_sources(settings[role], role)
         except ValueError as error:
             raise InputError(f"{path}: {error}") from error
     return _anchored(settings, "", path.parent)
@@ -39,33 +53,28 @@ def overridden(settings: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[
     """`changes` win. Options are merged, and those of models that are left out go."""
     options = model_options(settings.get("options", {}))
     if "models" in changes:
-        kept = {*model_names(changes["models"]), EVERY_MODEL}
+        kept = {*(spec.name.lower() for spec in specs_of(changes["models"])), EVERY_MODEL}
         options = {name: own for name, own in options.items() if name in kept}
     for name, own in model_options(changes.get("options", {})).items():
         options[name] = options.get(name, {}) | own
-    return {**settings, **changes, "options": options}
+    rates = {
+        k: {**settings.get(k, {}), **changes[k]}
+        for k in ("cross_sections", "sums_of_weights")
+        if k in changes
+    }
+    return {**settings, **changes, **rates, "options": options}
 
 
-def with_sample_settings(
-    settings: Mapping[str, Any], cross_sections: Mapping[str, float], tests: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Give the samples of these names their cross sections, and each role's their test files."""
-    if not (cross_sections or any(tests.values())):
-        return dict(settings)
-    samples = {role: sample_sources(settings.get(role, ())) for role in ("background", "signal")}
-    if not any(samples.values()):
-        raise InputError("Cross sections and test files go with a background and a signal.")
-    by_name = {sample["name"]: sample for group in samples.values() for sample in group}
-    for name, cross_section in cross_sections.items():
-        if name not in by_name:
-            raise InputError(unknown_name("sample", name, by_name))
-        by_name[name]["cross_section"] = cross_section
-    for role, files in tests.items():
-        if files and len(listed(files)) != len(samples[role]):
-            raise InputError(f"Give one test_{role} for each {role}, in the same order.")
-        for sample, pattern in zip(samples[role], listed(files or ()), strict=False):
-            sample["test_files"] = pattern
-    return {**settings, **samples}
+def with_test_files(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Move test_background and test_signal into the samples that they belong to, in order."""
+    result = dict(settings)
+    for role in ("background", "signal"):
+        if patterns := listed(result.pop(f"test_{role}", None) or ()):
+            samples = sample_sources(result.get(role, ()), role)
+            if len(patterns) != len(samples):
+                raise InputError(f"Give one test_{role} for each {role}, in the same order.")
+            result[role] = [s | {"test_files": p} for s, p in zip(samples, patterns, strict=True)]
+    return result
 
 
 def _plain(settings: Mapping[str, Any], path: Path) -> dict[str, Any]:

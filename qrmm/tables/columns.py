@@ -12,6 +12,7 @@ NO_WEIGHT = "none"
 # override. A comparison also judges each column by its values.
 _WEIGHT = re.compile(r"(event|evt|sample|mc|gen)?weights?")
 _LABEL = re.compile(r"(class)?labels?|target|class|issignal")
+_MAYBE_LABEL = re.compile(r"y|sig(nal)?|issig|truth|(is)?(bkg|background)")
 _BOOKKEEPING = re.compile(
     r"unnamed\d+|index|id|file|entry|inentry|(run|event|evt)(id|number|no|nr|num)?"
     r"|(process|sample|dataset)(id|name)?|dsid|(mc)?channelnumber|lumi(nosity)?block"
@@ -25,6 +26,7 @@ class Columns:
     features: tuple[str, ...] | None = None  # just these
     drop: tuple[str, ...] = ()
     weight: str | None = None
+    usual_weight: str | None = None  # the weight, if the table has it and none is named
     reserved: tuple[str, ...] = ()  # read apart from the features, such as a label
     also: tuple[str, ...] = ()  # to be read whatever their names, if the table has them
     gaps_allowed: bool = False
@@ -37,6 +39,7 @@ class Roles:
     features: tuple[str, ...]
     weight: str | None
     labels: tuple[str, ...]  # named like a label, and not otherwise used
+    flags: tuple[str, ...]  # features that are labels too, if they hold just 0 and 1
     notes: tuple[str, ...]
 
 
@@ -45,22 +48,23 @@ def assign_roles(sheet: Sheet, asked: Columns) -> Roles:
     dropped = {found for name in asked.drop if (found := lookup(sheet.names, name))}
     chosen = [find_column(sheet, name) for name in asked.features or ()]
     also = [name for name in asked.also if name in sheet.names]
-    weight = _weight_column(sheet, asked.weight, {*reserved, *dropped, *chosen, *also})
+    weight = _weight_column(sheet, asked, {*reserved, *dropped, *chosen, *also})
     if clash := sorted({*reserved, weight}.intersection(chosen), key=str):
         raise InputError(f"{clash[0]} is the label, the split or the weight, so it is no feature.")
     free = [name for name in sheet.names if name not in {*reserved, *dropped, weight}]
-    labels = tuple(name for name in free if _is(_LABEL, name) and name not in chosen)
+    labels = tuple(name for name in free if _is(_LABEL, name) and name not in (*chosen, *also))
     if asked.features is not None:
         features = dict.fromkeys(name for name in (*chosen, *also) if name not in dropped)
-        return Roles(tuple(features), weight, labels, ())
+        return Roles(tuple(features), weight, labels, (), ())
 
     describing = [
         name
         for name in free
-        if name not in also and (name in sheet.aside or name in labels or _is(_BOOKKEEPING, name))
+        if name not in also
+        and (name in sheet.aside or name in labels or _is(_BOOKKEEPING, name) or _is(_WEIGHT, name))
     ]
     candidates = [name for name in free if name not in describing]
-    wordy = [name for name in candidates if not sheet.holds_numbers(name)]
+    wordy = [name for name in candidates if name not in also and not sheet.holds_numbers(name)]
     if len(wordy) == len(candidates):
         raise InputError(f"{sheet.path} has no feature columns.")
     notes = [
@@ -72,7 +76,8 @@ def assign_roles(sheet: Sheet, asked: Columns) -> Roles:
         if names
     ]
     features = dict.fromkeys(name for name in candidates if name not in wordy)
-    return Roles(tuple(features), weight, labels, tuple(notes))
+    flags = tuple(name for name in features if _is(_MAYBE_LABEL, name) and name not in also)
+    return Roles(tuple(features), weight, labels, flags, tuple(notes))
 
 
 def lookup(names: Sequence[str], wanted: str) -> str | None:
@@ -93,9 +98,11 @@ def find_column(sheet: Sheet, wanted: str) -> str:
     return name
 
 
-def _weight_column(sheet: Sheet, asked: str | None, taken: set[str]) -> str | None:
-    if asked is not None:
-        return None if asked.lower() == NO_WEIGHT else find_column(sheet, asked)
+def _weight_column(sheet: Sheet, asked: Columns, taken: set[str]) -> str | None:
+    if asked.weight is not None:
+        return None if asked.weight.lower() == NO_WEIGHT else find_column(sheet, asked.weight)
+    if asked.usual_weight in sheet.names:
+        return asked.usual_weight
     weights = [name for name in sheet.names if _is(_WEIGHT, name) and name not in taken]
     if len(weights) > 1:
         raise InputError(

@@ -9,14 +9,15 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from qrmm.core import hdf5
 from qrmm.core.errors import InputError
 from qrmm.core.files import checksum, reading
 from qrmm.core.provenance import Provenance
 from qrmm.core.sources import EVENT_ID, Source
 from qrmm.core.table import FeatureTable
-from qrmm.core.table_files import TableRecord, record_of_csv, spreadsheet_text
-from qrmm.tables.columns import Columns, Roles, assign_roles, find_column
-from qrmm.tables.sheet import Sheet
+from qrmm.core.table_files import TableRecord, iter_table, record_of_csv, spreadsheet_text
+from qrmm.tables.columns import NO_WEIGHT, Columns, Roles, assign_roles, find_column, lookup
+from qrmm.tables.sheet import ArraySheet, Sheet
 
 logger = logging.getLogger("qrmm")
 _GAP_ADVICE = "a missing value. A comparison fills those in, and missing='keep' reads them as NaN"
@@ -24,6 +25,9 @@ _GAP_ADVICE = "a missing value. A comparison fills those in, and missing='keep' 
 
 def sheets(path: Path) -> Iterator[Sheet]:
     """At least one, even if the table is empty. Each format's library is imported on first use."""
+    if hdf5.kind_of(path) is not None:
+        yield from (_as_sheet(path, table) for table in iter_table(path))
+        return
     with reading(path):
         match _format_of(path):
             case "numpy":
@@ -57,40 +61,74 @@ class TableReader:
     """Reads the files of one sample, and says each thing about them once."""
 
     columns: Columns
-    unnamed: tuple[str, ...] = ()  # the columns of the latest file that have no name of their own
+    _features: tuple[str, ...] = ()  # of the first file
     _said: set[str] = field(default_factory=set)
     _labels: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
 
     def read(self, path: Path, record: TableRecord | None) -> Iterator[FeatureTable]:
         source, start, roles = Source(path.name, checksum(path)), 0, None
         for sheet in sheets(path):
-            if roles is None:
-                roles, self.unnamed = self._roles(sheet, record), sheet.unnamed
-            self._require_one_class(sheet, roles.labels)
+            roles = roles or self._roles(
+                sheet, tuple(map(spreadsheet_text, record.names)) if record else ()
+            )
+            self._require_one_class(sheet, roles)
             values, weights = self._numbers(sheet, roles)
-            ids = _stored_ids(sheet)
+            ids = stored_ids(sheet)
             if ids is None:
                 ids = source.event_ids(start + np.arange(len(sheet)))
-            table = FeatureTable(values, roles.features, weights, ids, Provenance(), (source,))
-            yield table if record is None else _with_record(table, record)
+            known = Provenance(unnamed_columns=len(sheet.unnamed) or None)
+            table = FeatureTable(values, roles.features, weights, ids, known, (source,))
+            if record is not None:
+                table = _with_record(table, record, is_as_weighted=roles.weight == "weight")
+            yield self._noting_how(table, roles)
             start += len(sheet)
 
-    def _roles(self, sheet: Sheet, record: TableRecord | None) -> Roles:
-        asked = self.columns
-        if record is not None and asked.features is None:
-            asked = replace(asked, also=(*asked.also, *map(spreadsheet_text, record.names)))
+    def narrowed(self, label: Path, table: FeatureTable) -> FeatureTable:
+        """The columns and weights that the user asks of a table that is in memory already."""
+        asked, is_computed = self.columns, table.provenance.recipe is not None
+        if is_computed and (asked.features, asked.drop, asked.weight, asked.reserved) == (
+            None,
+            (),
+            None,
+            (),
+        ):
+            return table
+        if asked.weight is not None and asked.weight.lower() == NO_WEIGHT:
+            table = _reweighted(table, np.ones(len(table)))
+        elif asked.weight is not None and lookup(table.names, asked.weight) is None and is_computed:
+            asked = replace(asked, weight=None)  # it names the weight of another sample's table
+        sheet = _as_sheet(label, table)
+        roles = self._roles(sheet, table.names if is_computed else (), asked)
+        self._require_one_class(sheet, roles)
+        values, weights = self._numbers(sheet, roles)
+        table = replace(table, values=values, names=roles.features)
+        return self._noting_how(_reweighted(table, weights) if roles.weight else table, roles)
+
+    def _noting_how(self, table: FeatureTable, roles: Roles) -> FeatureTable:
+        if table.provenance.recipe is not None:
+            return table
+        how = {"missing_value": self.columns.missing_value, "weight_column": roles.weight}
+        known = {key: value for key, value in how.items() if value is not None}
+        return replace(table, provenance=replace(table.provenance, **known))  # type: ignore[arg-type]
+
+    def _roles(self, sheet: Sheet, own: tuple[str, ...], asked: Columns | None = None) -> Roles:
+        """`own` are the columns that qrmm computed, which are features whatever their names."""
+        asked = asked or self.columns
+        if asked.features is None:
+            asked = replace(asked, also=(*asked.also, *own, *self._features))
         roles = assign_roles(sheet, asked)
         for note in roles.notes:
-            if note not in self._said and _stored_ids(sheet) is None:
+            if note not in self._said and stored_ids(sheet) is None:
                 logger.warning("%s: %s.", sheet.path, note)
             self._said.add(note)
+        self._features = self._features or roles.features
         return roles
 
     def _numbers(self, sheet: Sheet, roles: Roles) -> tuple[np.ndarray, np.ndarray]:
         names = [*roles.features, *filter(None, [roles.weight])]
         numbers, width = sheet.numbers(names), len(roles.features)
         if self.columns.missing_value is not None:
-            is_gap = numbers == self.columns.missing_value
+            is_gap = numbers.astype(np.float32) == np.float32(self.columns.missing_value)
             numbers = np.where(is_gap & (np.arange(len(names)) < width), np.nan, numbers)
         first = width if self.columns.gaps_allowed else 0
         if (gaps := np.isnan(numbers[:, first:])).any():
@@ -103,10 +141,11 @@ class TableReader:
         with np.errstate(over="ignore"):
             return np.array(numbers[:, :width], np.float32, order="C"), weights
 
-    def _require_one_class(self, sheet: Sheet, names: Sequence[str]) -> None:
-        for name in names if self.columns.one_class else ():
-            self._labels[name].update(np.unique(labels_of(sheet, name)).tolist())
-            if len(found := sorted(self._labels[name] - {""})) > 1:
+    def _require_one_class(self, sheet: Sheet, roles: Roles) -> None:
+        for name in (*roles.labels, *roles.flags) if self.columns.one_class else ():
+            self._labels[name].update(np.unique(labels_of(sheet, name))[:100].tolist())
+            found = sorted(self._labels[name] - {""})
+            if found == ["0", "1"] or (len(found) > 1 and name in roles.labels):
                 raise InputError(
                     f"{sheet.path} is given as one sample, but its column {name!r} holds both "
                     f"{found[0]} and {found[1]}. To split it by that, pass --table {sheet.path} "
@@ -140,7 +179,7 @@ def _only_column(sheet: Sheet) -> str:
     return names[0]
 
 
-def _stored_ids(sheet: Sheet) -> np.ndarray | None:
+def stored_ids(sheet: Sheet) -> np.ndarray | None:
     """The identities in a CSV file that qrmm wrote."""
     if not {"file", "entry"} <= set(sheet.names) or sheet.holds_numbers("file"):
         return None
@@ -155,8 +194,18 @@ def _stored_ids(sheet: Sheet) -> np.ndarray | None:
     return ids
 
 
-def _with_record(table: FeatureTable, record: TableRecord) -> FeatureTable:
+def _as_sheet(label: Path, table: FeatureTable) -> Sheet:
+    return ArraySheet(label, dict(zip(table.names, table.values.T, strict=True)), 0)
+
+
+def _reweighted(table: FeatureTable, weights: np.ndarray) -> FeatureTable:
+    """With other weights, the record of the cross section no longer holds."""
+    return replace(table, weights=weights, provenance=replace(table.provenance, normalisation=None))
+
+
+def _with_record(table: FeatureTable, record: TableRecord, *, is_as_weighted: bool) -> FeatureTable:
     """Columns that the user has added since are not of the recipe's making."""
     own_names = {spreadsheet_text(name): name for name in record.names}
     names = tuple(own_names.get(name, name) for name in table.names)
-    return replace(table, names=names, provenance=record.provenance, sources=record.sources)
+    table = replace(table, names=names, provenance=record.provenance, sources=record.sources)
+    return table if is_as_weighted else _reweighted(table, table.weights)

@@ -7,9 +7,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier, IsolationForest
 from sklearn.metrics import roc_auc_score
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import GridSearchCV
+from sklearn.neighbors import NearestNeighbors
 from sklearn.svm import SVC, OneClassSVM
 
 import qrmm
+from qrmm.study.plan.registry import MODELS
 
 
 @pytest.mark.parametrize("n_classes", [2, 3])
@@ -80,13 +82,20 @@ def test_the_mahalanobis_distance():
 
 def test_the_autoencoder_has_the_papers_shape_and_score():
     X = np.random.default_rng(0).exponential(size=(300, 46))
-    model = qrmm.Autoencoder(max_epochs=2).fit(X, X_val=X[:50])
+    model = MODELS["ae-paper"].build({"max_epochs": 2}).fit(X, X_val=X[:50])
     network = model.network()
     widths = [layer.out_features for layer in network.modules() if hasattr(layer, "out_features")]
     assert widths == [64, 32, 16, 32, 64, 46]
     standardised = torch.tensor((X - X.mean(0)) / X.std(0), dtype=torch.float32)
     errors = (network.decoder(network.encoder(standardised)) - standardised).square().mean(1)
     np.testing.assert_allclose(model.anomaly_score(X), errors.detach(), rtol=1e-4)
+
+
+def test_the_neighbour_distance_matches_scikit_learn():
+    train, test = np.random.default_rng(0).normal(size=(2, 700, 5))
+    model = qrmm.NeighboursDetector(scaling="none", whiten=False).fit(train)
+    expected = NearestNeighbors(n_neighbors=10).fit(train).kneighbors(test)[0].mean(axis=1)
+    np.testing.assert_allclose(model.anomaly_score(test), expected, rtol=1e-5)
 
 
 def test_a_misleading_validation_set_does_not_leave_a_classifier_untrained():

@@ -45,7 +45,7 @@ def test_objects_without_an_angle_are_refused():
         )
 
 
-def test_tables_go_to_pandas_and_back():
+def test_tables_go_to_pandas_and_back(tmp_path):
     np.testing.assert_array_equal(pd.DataFrame(TABLE)["m_b_b"], TABLE["m_b_b"])
     np.testing.assert_array_equal(TABLE["MET"], TABLE.values[:, 0])
     frame = TABLE.to_pandas()
@@ -53,7 +53,13 @@ def test_tables_go_to_pandas_and_back():
     for name in ("values", "ids", "weights"):
         np.testing.assert_array_equal(getattr(back, name), getattr(expected, name))
     assert back.provenance == TABLE.provenance
-    assert qrmm.FeatureTable.from_pandas(frame.assign(mine=1.0)).provenance.recipe is None
+    for changed in (frame.assign(mine=1.0), np.log1p(frame)):
+        assert qrmm.FeatureTable.from_pandas(changed).provenance.recipe is None
+    frame.to_parquet(tmp_path / "a.parquet")
+    assert (
+        qrmm.FeatureTable.from_pandas(pd.read_parquet(tmp_path / "a.parquet")).provenance
+        == TABLE.provenance
+    )
 
 
 def test_scikit_learn_splits_tables_and_events():
@@ -80,7 +86,7 @@ def test_columns_are_matched_by_name(fitted_on, tmp_path):
             model.decision_function(X), model.decision_function(TABLE.values)
         )
     with pytest.raises(qrmm.InputError, match="only one has MET, other"):
-        model.decision_function(TABLE.to_pandas().rename(columns={"MET": "other"}))
+        model.decision_function(pd.DataFrame(TABLE).rename(columns={"MET": "other"}))
 
 
 @pytest.mark.parametrize("model", [qrmm.LinearClassifier(), qrmm.MahalanobisDetector()])

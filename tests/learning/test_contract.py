@@ -17,8 +17,9 @@ from sklearn.preprocessing import FunctionTransformer
 from sklearn.utils.estimator_checks import estimator_checks_generator
 
 import qrmm
-from qrmm.study.models import MODELS, build_model
+from qrmm.study.plan.registry import BUILT_IN
 
+MODELS = {spec.name: spec for spec in BUILT_IN}
 SMALL = {
     "n_qubits": 4,
     "n_layers": 3,
@@ -32,7 +33,8 @@ NAMES = [name for name in MODELS if name != "vqc-sectors"]  # that one needs lab
 
 
 def small(name):
-    return build_model(name, {}, **SMALL)
+    spec = MODELS[name]
+    return spec.build({key: value for key, value in SMALL.items() if spec.find_option(key)})
 
 
 @pytest.fixture(params=NAMES)
@@ -60,7 +62,9 @@ def scores(model, X):
 
 
 @pytest.mark.filterwarnings("ignore:Can't check dok sparse matrix")
-@pytest.mark.parametrize("name", [name for name, spec in MODELS.items() if not spec.preset])
+@pytest.mark.parametrize(
+    "name", [name for name in MODELS if not MODELS[name].template.changed_parameters()]
+)
 def test_scikit_learn_checks(name):
     for estimator, check in estimator_checks_generator(small(name)):
         if not any(word in check.func.__name__ for word in ("pandas", "array_api", "not_an_array")):

@@ -118,11 +118,14 @@ def test_gaps_are_filled_from_training_events_and_in_scoring(cli, frame):
 
 
 LEAKS = {
-    "truth": IS_SIGNAL.astype(int),
+    "kind": IS_SIGNAL.astype(int),
     "xsec": np.where(IS_SIGNAL, 0.01, 830.0),
     "category": np.where(IS_SIGNAL, 2, RNG.choice([1, 3, 4], 2 * N)),
     "totalWeight": np.where(IS_SIGNAL, 1e-4, 1) * RNG.uniform(0.5, 1.5, 2 * N),
     "wgt": np.where(IS_SIGNAL, 1e-4, 1) * RNG.uniform(1, 2, 2 * N) * RNG.choice([1, 1, -1], 2 * N),
+    "some_zeros": np.where(IS_SIGNAL, 1e-3, 1)
+    * RNG.uniform(1, 2, 2 * N)
+    * (np.arange(2 * N) % 99 > 0),
     "mass": np.where(IS_SIGNAL, RNG.normal(500, 1, 2 * N), np.nan),
 }
 
@@ -144,6 +147,8 @@ def test_a_leaking_column_is_refused_until_the_user_settles_it(frame, name):
     [
         np.arange(2 * N),
         np.arange(2 * N) % 700,
+        np.where(np.arange(2 * N) % 600 == 5, np.nan, np.arange(2 * N)),
+        np.r_[RNG.permutation(np.arange(N) % 600), RNG.permutation(np.arange(N) % 500)],
         np.r_[RNG.permutation(N), RNG.permutation(N) + N],
         np.sort(RNG.choice(10**6, 2 * N, replace=False)) + 10**9,
         np.r_[RNG.choice(9 * N, N, replace=False), RNG.permutation(N)],
@@ -165,6 +170,7 @@ def test_honest_columns_stay(frame):
         "n_jets": rng.poisson(3 + 2 * IS_SIGNAL),
         "pt_in_mev": rng.exponential(1e6, 2 * N).round(),
         "never_filled": 0,
+        "sorted_mass": np.sort(rng.exponential(200, (2, N)).round()).ravel(),
         "strong": rng.normal(4.5 * IS_SIGNAL),
         "sorted": np.r_[np.sort(rng.normal(size=N)), rng.normal(size=N)],
         "y": rng.normal(size=2 * N),
@@ -172,11 +178,51 @@ def test_honest_columns_stay(frame):
     assert apart(frame.assign(**honest)).signals[0].table.names == ("a", "b", "c", *honest)
 
 
-def test_a_mixed_file_is_not_taken_for_one_sample(frame):
-    frame["label"] = np.arange(2 * N) % 2
-    with pytest.raises(qrmm.InputError, match=r"--table B\.csv --label label"):
+@pytest.mark.parametrize("name", ["label", "y"])
+def test_a_mixed_file_is_not_taken_for_one_sample(frame, name):
+    frame[name] = np.arange(2 * N) % 2
+    with pytest.raises(qrmm.InputError, match=rf"--table B\.csv --label {name}"):
         apart(frame)
-    assert len(apart(frame, drop="label").signals[0].table) == N
+    assert len(apart(frame, drop=name).signals[0].table) == N
+
+
+def test_a_model_reads_the_next_table_as_it_read_its_own(cli, frame):
+    frame = frame.assign(y=IS_SIGNAL, w=np.linspace(1, 2, 2 * N)[RNG.permutation(2 * N)])
+    frame.assign(a=frame.a.mask(frame.c > 1, -999.9)).astype("f4").to_parquet("t.parquet")
+    options = ["--label", "y", "--weight", "w", "--missing-value", -999.9]
+    cli("train", "linear", "--table", "t.parquet", *options, "--out", "m")
+    cli("score", "m", "t.parquet", "--out", "s.csv")
+    expected = qrmm.load("m").decision_function(
+        frame[list("abc")].assign(a=frame.a.mask(frame.c > 1))
+    )
+    np.testing.assert_allclose(
+        pd.read_csv("s.csv")[["score", "weight"]], np.c_[expected, frame.w], atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("label", ["0", "y.txt"])
+def test_columns_without_names_count_by_position_only_at_the_same_width(cli, frame, label):
+    np.savetxt("with.txt", np.c_[IS_SIGNAL, frame])
+    np.savetxt("without.txt", frame)
+    pd.Series(IS_SIGNAL * 1).to_csv("y.txt", index=False)
+    table = "with.txt" if label == "0" else "without.txt"
+    cli("train", "linear", "--table", table, "--label", label, "--out", "m")
+    expected = qrmm.load("m").decision_function(frame.to_numpy())
+    for arguments in (["without.txt"], ["with.txt", "--drop", 0], [table]):
+        cli("score", "m", *arguments, "--out", "s.csv")
+        np.testing.assert_allclose(pd.read_csv("s.csv").score, expected, atol=1e-4)
+    if label != "0":
+        assert "--drop 0" in cli("score", "m", "with.txt", "--out", "s.csv", fails=True)
+
+
+def test_a_labelled_table_takes_cross_sections(cli, frame):
+    qrmm.FeatureTable.from_pandas(frame.assign(y=IS_SIGNAL)).write("t.h5")
+    rates = ["--luminosity", 1, "--cross-section", "background=5", "--cross-section", "signal=1"]
+    arguments = ["--table", "t.h5", "--label", "y", *rates]
+    assert "--sum-of-weights" in cli("compare", *arguments, fails=True)
+    sums = ["--sum-of-weights", "background=1000", "--sum-of-weights", "signal=4000"]
+    run, _ = compared(cli, *arguments, *sums)
+    assert [sample["cross_section_pb"] for sample in run["samples"]] == pytest.approx([5, 0.25])
 
 
 def test_a_watched_spectrum_is_no_input(frame):

@@ -127,6 +127,20 @@ def test_the_users_cross_section_reaches_the_report(cli):
         assert found == pytest.approx(expected * factor, rel=0.03)
 
 
+def test_other_weights_or_repeated_events_do_not_falsify_the_cross_section(tmp_path):
+    table = qrmm.read_features("bundled:ttbar", cross_section=30, luminosity=140)
+    table.write(path := tmp_path / "a.csv")
+    for options in ({"drop": "weight"}, {"weight": "none"}):
+        assert qrmm.read_features(path, **options).provenance.normalisation is None
+    again = qrmm.read_features(path, cross_section=30, sum_of_weights=38622)
+    assert again.weights.sum() == pytest.approx(30 * 16000 / 38622)
+    twice = qrmm.FeatureTable.concatenate([table[:500], table[:500]])
+    run = qrmm.compare(
+        background=twice, signal="bundled:sh500", models="linear", out=tmp_path / "run"
+    )
+    assert run["samples"][0]["cross_section_pb"] == pytest.approx(30 * 500 / 38622)
+
+
 def test_a_skim_keeps_the_sum_of_weights_before_its_cut(tmp_path):
     hard = TTBAR.met > 100
     qrmm.write_events(TTBAR[hard], tmp_path / "hard.h5")

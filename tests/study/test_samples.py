@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from qrmm import Features, FeatureTable, read_events, read_features, write_events
-from qrmm.study.samples.copies import count_shared
+from qrmm.study.samples.copies import count_equal_rows
 from qrmm.study.samples.naming import name_samples
 from qrmm.study.samples.sample import Sample
 from qrmm.study.samples.split import Split
@@ -61,7 +61,7 @@ def test_honest_ties_are_spread_over_the_split_and_between_samples(width):
     commonest = (first.values == 2).all(axis=1) if width < 3 else ~first.values.any(axis=1)
     assert set(parts_of(first)[commonest]) == {0, 1, 2}
     assert np.bincount(parts_of(first)) == pytest.approx([2400, 600, 1000], abs=40)
-    assert count_shared(Sample("a", first), Sample("b", second)) == 0
+    assert count_equal_rows(first, second) == 0
 
 
 @pytest.mark.parametrize("width", [1, 2, 3, 9])
@@ -69,10 +69,43 @@ def test_rows_in_two_samples_are_found_at_any_width(width):
     rows = np.random.default_rng(0).normal(size=(30_000, width))
 
     def shared(first, second):
-        return count_shared(*(Sample("a", FeatureTable.from_array(r)) for r in (first, second)))
+        return count_equal_rows(*map(FeatureTable.from_array, (first, second)))
 
     assert shared(rows[:15_000], rows[15_000:]) == 0
     assert shared(rows[:2000], rows[1000:3000]) == pytest.approx(1000, abs=100 if width == 1 else 0)
+
+
+DISCRETE = {
+    "30 flags": lambda rng: rng.integers(2, size=(1000, 30)),
+    "16 counts": lambda rng: rng.poisson(1, (1000, 16)),
+    "10 counts": lambda rng: rng.poisson(3, (1000, 10)),
+}
+
+
+@pytest.mark.parametrize("name", DISCRETE)
+def test_copies_are_found_in_many_discrete_columns(name):
+    rows = DISCRETE[name](np.random.default_rng(0))
+    parts = parts_of(FeatureTable.from_array(np.tile(rows, (5, 1)))).reshape(5, -1)
+    assert (parts == parts[0]).all(axis=0).mean() > 0.99
+    assert count_equal_rows(*map(FeatureTable.from_array, (rows, rows[::-1]))) > 900
+
+
+def with_defaults(rng):
+    return np.where(rng.random((2000, 1)) < 0.01, -999, rng.normal(size=(2000, 5)))
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda rng: np.c_[n := rng.poisson(8, (2000, 2)) + 1, n[:, 0] / n[:, 1]],
+        lambda rng: np.c_[pt := rng.exponential(80, 2000).round() + 20, np.log(pt)],
+        lambda rng: np.eye(12)[rng.integers(12, size=2000)],
+        with_defaults,
+    ],
+)
+def test_derived_columns_and_default_rows_make_no_copies(draw):
+    rng = np.random.default_rng(0)
+    assert count_equal_rows(*(FeatureTable.from_array(draw(rng)) for _ in range(2))) == 0
 
 
 def test_sample_names(tmp_path, monkeypatch):

@@ -11,11 +11,11 @@ from helpers import random_events, write_adfilter
 from sklearn.metrics import roc_auc_score
 
 import qrmm
-from qrmm.report import run as running
-from qrmm.report.run import IncompleteStudy
 from qrmm.study.description import Study
 from qrmm.study.samples.dataset import Dataset
 from qrmm.study.study_file import read_study_file
+from qrmm.workflows import compare as running
+from qrmm.workflows.compare import IncompleteStudy
 
 STUDIES = sorted(p for p in Path(__file__).parents[2].glob("studies/*") if p.suffix == ".toml")
 STUDIES.remove(STUDIES[0].with_name("tight-jets.toml"))
@@ -77,6 +77,7 @@ def test_one_failed_model_keeps_the_others(samples, cli, monkeypatch):
     run = json.loads(Path("qrmm-run/results.json").read_text())
     assert [row["model"] for row in run["results"]] == ["bdt"]
     assert "linear on S failed" in Path("qrmm-run/report.html").read_text()
+    assert "test_studies.py" in next(Path("qrmm-run/failures").iterdir()).read_text()
     with pytest.raises(IncompleteStudy) as error:
         qrmm.compare(**samples, models="linear")
     assert error.value.run["results"] == []
@@ -125,7 +126,9 @@ def test_controls_come_with_each_quantum_model(samples):
     run = qrmm.compare(**samples, **settings)
     rows = {row["model"]: row for row in run["results"]}
     assert {"vqc-unentangled", "vqc-untrained", "qsvm-unentangled", "svm"} < set(rows)
-    models = {name: qrmm.load(Path("run", row["model_file"])) for name, row in rows.items()}
+    models = {
+        n: qrmm.load(Path("run", r["model_file"])) for n, r in rows.items() if r["model_file"]
+    }
     assert models["vqc"].circuit_.num_nonlocal_gates() > 0
     assert models["vqc-unentangled"].circuit_.num_nonlocal_gates() == 0
     assert 0 < rows["qsvm"]["kernel"]["target_alignment"] < 1

@@ -17,6 +17,7 @@ from qrmm.study.samples.reading import SampleReader
 from qrmm.study.samples.sample import Sample
 
 logger = logging.getLogger("qrmm")
+_ENOUGH_EFFECTIVE_EVENTS = 100
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,14 @@ def checked_samples(
     pairs = [*combinations(backgrounds, 2), *product(backgrounds, signals)]
     for first, second in (*pairs, *combinations(signals if signals_compete else (), 2)):
         roles = ["signal" if sample in signals else "background" for sample in (first, second)]
-        require_distinct(
-            {f"The {roles[0]} {first.name}": first, f"the {roles[1]} {second.name}": second}
-        )
+        pair = {f"The {roles[0]} {first.name}": first, f"the {roles[1]} {second.name}": second}
+        warnings += require_distinct(pair, allow_mismatch=settings.allow_mismatch)
     if judged:
         foreign = list(dict.fromkeys(name for s in samples for name in foreign_columns(s.table)))
         contests = [[backgrounds, [signal]] for signal in signals]
         for classes in [[backgrounds, *zip(signals)]] if signals_compete else contests:
             refuse_leaks(classes, foreign)
+    warnings += filter(None, map(_on_heavy_weights, samples))
     notes = [f"The column {name} counts the rows, so it is left out." for name in sorted(counters)]
     return CheckedSamples(backgrounds, signals, warnings, notes)
 
@@ -65,8 +66,6 @@ def gap_fills(samples: Sequence[Sample], training: Sequence[np.ndarray]) -> dict
         values = np.concatenate([rows[:, column] for rows in training])
         present = values[~np.isnan(values)]
         fills[samples[0].table.names[column]] = float(np.median(present)) if len(present) else 0.0
-    if fills:
-        logger.warning(describe_fills(fills))
     return fills
 
 
@@ -79,6 +78,19 @@ def describe_fills(fills: dict[str, float]) -> str:
 
 def filled(sample: Sample, fills: dict[str, float]) -> Sample:
     return replace(sample, table=sample.table.with_gaps_filled(fills)) if fills else sample
+
+
+def _on_heavy_weights(sample: Sample) -> str | None:
+    weights = np.abs(sample.table.weights)
+    effective, heaviest = weights.sum() ** 2 / np.square(weights).sum(), weights.argmax()
+    if effective >= min(0.1 * len(weights), _ENOUGH_EFFECTIVE_EVENTS):
+        return None
+    return (
+        f"A few weights dominate {sample.name}: its {len(weights):,} events count as "
+        f"{effective:.3g} effective ones, and entry {sample.table.ids['entry'][heaviest]} alone "
+        f"has {weights[heaviest] / weights.sum():.1%} of the weight. Training follows those "
+        "events, and the intervals are wide for that reason."
+    )
 
 
 def _with_common_columns(samples: list[Sample], dropped: set[str]) -> list[Sample]:

@@ -3,9 +3,11 @@
 from collections.abc import Mapping, Sequence
 from itertools import combinations, product
 
+import numpy as np
+
 from qrmm.core.errors import InputError
 from qrmm.core.provenance import Provenance, mismatch
-from qrmm.study.samples.copies import count_shared
+from qrmm.study.samples.copies import count_equal_rows
 from qrmm.study.samples.sample import Sample
 
 
@@ -51,10 +53,18 @@ def unstated(
     return problem, f"Say how it was made with {' and '.join(flags)}, or pass --allow-mismatch."
 
 
-def require_distinct(samples: Mapping[str, Sample]) -> None:
-    for (name, sample), (other_name, other) in combinations(samples.items(), 2):
-        if shared := count_shared(sample, other):
-            raise InputError(
-                f"{name} and {other_name} hold the same events: {shared:,} of "
-                f"{len(other.table):,} are in both."
-            )
+def require_distinct(samples: Mapping[str, Sample], *, allow_mismatch: bool) -> list[str]:
+    """Refuse two samples that share events. Returns a warning if that was allowed."""
+    (name, sample), (other_name, other) = samples.items()
+    by_identity = np.count_nonzero(np.isin(other.identities, sample.identities))
+    if not (shared := by_identity or count_equal_rows(sample.table, other.table)):
+        return []
+    counts = f"{shared:,} of {len(other.table):,}"
+    problem = f"{name} and {other_name} hold the same events: {counts} are in both."
+    if by_identity:
+        raise InputError(problem)
+    if not allow_mismatch:
+        raise InputError(
+            f"{problem} If they are different events with equal values, pass --allow-mismatch."
+        )
+    return [problem]

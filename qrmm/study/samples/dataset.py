@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import joblib
 import numpy as np
@@ -12,6 +11,7 @@ from qrmm.core.provenance import Joiner
 from qrmm.core.records import to_json
 from qrmm.core.table import FeatureTable
 from qrmm.study.description import Study
+from qrmm.study.results import SampleSummary, SourceSummary
 from qrmm.study.samples.checks import checked_samples, describe_fills, filled, gap_fills
 from qrmm.study.samples.sample import Sample
 from qrmm.study.samples.split import PART_NAMES, Part, Split
@@ -113,6 +113,32 @@ class Dataset:
         pairs = zip(samples, self._masks(samples, part), strict=True)
         return np.concatenate([s.table.weights[m] * (s.weight_scale / m.mean()) for s, m in pairs])
 
+    def copy_groups(self, samples: Class, part: Part) -> np.ndarray:
+        """A number for each event of this part, which only its copies share."""
+        starts = np.cumsum([0, *(len(sample.table) for sample in samples)])
+        pieces = zip(samples, self._masks(samples, part), starts, strict=False)
+        return np.concatenate([sample.copy_groups[mask] + start for sample, mask, start in pieces])
+
+    def distinct_weights(self, samples: Class, part: Part) -> np.ndarray:
+        """Of all parts' events, with copies merged, on the scale of this part's `weights`."""
+        pairs = zip(samples, self._masks(samples, part), strict=True)
+        return np.concatenate(
+            [
+                np.bincount(s.copy_groups, s.table.weights) * s.weight_scale / m.mean()
+                for s, m in pairs
+            ]
+        )
+
+    def some_validation_events(
+        self, classes: Sequence[Class], most: int
+    ) -> tuple[FeatureTable, np.ndarray]:
+        """At most so many of each class, always the same, and each one's class."""
+        tables, rng = (
+            [self.part(samples, Part.VALIDATION) for samples in classes],
+            np.random.default_rng(0),
+        )
+        return join([table[rng.permutation(len(table))[:most]] for table in tables])
+
     def spectrum(self, samples: Class, part: Part, name: str) -> np.ndarray:
         masks = self._masks(samples, part)
         return np.concatenate([s.spectra[name][m] for s, m in zip(samples, masks, strict=True)])
@@ -130,16 +156,18 @@ class Dataset:
             for s, parts in self.parts.items()
         }
 
-    def describe(self) -> list[dict[str, Any]]:
+    def summaries(self, position: int) -> list[SampleSummary]:
+        """`position` is that of this dataset among the study's."""
         return [
-            {
-                "name": sample.name,
-                "role": "background" if sample in self.background else "signal",
-                "events": dict(zip(PART_NAMES, np.bincount(parts).tolist(), strict=True)),
-                "cross_section_pb": sample.cross_section,
-                "cross_section_origin": sample.origin,
-                "provenance": to_json(sample.table.provenance),
-                "sources": [source.describe() for source in sample.table.sources],
-            }
+            SampleSummary(
+                sample.name,
+                "background" if sample in self.background else "signal",
+                dict(zip(PART_NAMES, np.bincount(parts).tolist(), strict=True)),
+                sample.cross_section,
+                to_json(sample.table.provenance),
+                tuple(SourceSummary(**source.describe()) for source in sample.table.sources),
+                position,
+                sample.origin,
+            )
             for sample, parts in self.parts.items()
         ]

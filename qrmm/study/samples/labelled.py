@@ -1,15 +1,20 @@
 """Samples from one table with a column, or a file, of labels."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from qrmm.classical.stored_tables import stored_names
 from qrmm.core.errors import InputError, unknown_name
 from qrmm.core.files import find_files
 from qrmm.core.table import FeatureTable
 from qrmm.study.description import Training
+from qrmm.study.samples.in_memory import column_in_memory, labels_in_memory
+from qrmm.study.samples.sources import is_in_memory
 from qrmm.study.samples.split import Part
+from qrmm.tables.columns import lookup
 from qrmm.tables.read import read_labels
 
 MAX_CLASSES = 100
@@ -19,8 +24,8 @@ _PART_WORDS = {
     **dict.fromkeys(("val", "valid", "validation", "dev"), Part.VALIDATION),
     **dict.fromkeys(("test", "testing"), Part.TEST),
 }
-# From files and the columns that are no features, to their table.
-ReadTable = Callable[[Sequence[str], tuple[str, ...]], FeatureTable]
+# From files or data in memory, and the columns that are no features, to their table.
+ReadTable = Callable[[Any, tuple[str, ...]], FeatureTable]
 
 
 def labelled_classes(
@@ -31,11 +36,11 @@ def labelled_classes(
     table, labels = _with_labels(settings.table, settings.label, settings.split, read)
     parts = None
     if settings.split is not None:
-        parts = _parts(read_labels(find_files(settings.table), settings.split), settings.split)
-    if settings.test_table:
-        if settings.test_label is None and Path(settings.label).is_file():
-            raise InputError("The labels are in a file, so the test table needs a --test-label.")
-        test_label = settings.test_label or settings.label
+        parts = _parts(_column(settings.table, settings.split), settings.split)
+    if settings.test_table is not None:
+        if settings.test_label is None and not _is_column(settings.table, settings.label):
+            raise InputError("The labels are no column, so the test table needs a --test-label.")
+        test_label = settings.label if settings.test_label is None else settings.test_label
         test, test_labels = _with_labels(settings.test_table, test_label, None, read)
         parts = np.repeat(np.array([Part.TRAIN, Part.TEST], np.uint8), [len(table), len(test)])
         table, labels = FeatureTable.concatenate([table, test]), np.r_[labels, test_labels]
@@ -50,28 +55,55 @@ def labelled_classes(
 
 
 def _with_labels(
-    patterns: Sequence[str], label: str, split: str | None, read: ReadTable
+    source: Any, label: Any, split: str | None, read: ReadTable
 ) -> tuple[FeatureTable, np.ndarray]:
-    in_file = Path(label).is_file()
-    table = read(patterns, tuple(filter(None, [None if in_file else label, split])))
-    labels = (
-        read_labels([Path(label)], None) if in_file else read_labels(find_files(patterns), label)
-    )
-    if len(labels) != len(table):
-        raise InputError(
-            f"{label} has {len(labels):,} labels, but {patterns[0]} has {len(table):,} rows."
+    is_column = _is_column(source, label)
+    table = read(source, tuple(filter(None, [label if is_column else None, split])))
+    if is_column:
+        labels = _column(source, label)
+    else:
+        labels = (
+            read_labels([Path(label)], None) if isinstance(label, str) else labels_in_memory(label)
         )
+    if (
+        not is_column
+        and len(labels) == len(table) + 1
+        and labels[0] == "0"
+        and isinstance(label, str)
+    ):
+        labels = labels[1:]  # pandas heads a column without a name with 0
+    where = label if isinstance(label, str) else "label"
+    what = "the table" if is_in_memory(source) else source[0]
+    if len(labels) != len(table):
+        raise InputError(f"{where} has {len(labels):,} labels, but {what} has {len(table):,} rows.")
     if (labels == "").any():
-        raise InputError(f"{patterns[0]}: entry {np.argmax(labels == '')} has no label in {label}.")
+        raise InputError(f"Entry {np.argmax(labels == '')} of {what} has no label in {where}.")
     return table, labels
+
+
+def _is_column(source: Any, label: Any) -> bool:
+    """A column of that name wins over a file."""
+    if not isinstance(label, str):
+        return False
+    if is_in_memory(source) or not Path(label).is_file():
+        return True
+    return lookup(stored_names(find_files(source)[0]), label) is not None
+
+
+def _column(source: Any, name: str) -> np.ndarray:
+    return (
+        column_in_memory(source, name)
+        if is_in_memory(source)
+        else read_labels(find_files(source), name)
+    )
 
 
 def _ordered_labels(labels: np.ndarray, settings: Training) -> list[str]:
     found = np.unique(labels).tolist()
     if not 2 <= len(found) <= MAX_CLASSES:
         raise InputError(
-            f"The label {settings.label} takes {len(found):,} different values. "
-            f"It needs from 2 to {MAX_CLASSES}, one for each class."
+            f"The labels take {len(found):,} different values. "
+            f"They need from 2 to {MAX_CLASSES}, one for each class."
         )
     if settings.background_label is not None:
         background = settings.background_label.strip().lower()

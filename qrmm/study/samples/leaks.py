@@ -13,6 +13,7 @@ from qrmm.study.samples.sample import Sample
 # In sorted order, a weight with two signs makes three stretches of one sample each. Codes for a
 # background's processes make more, but no short ones, as two tails that overlap do.
 _FEW_STRETCHES, _MAX_STRETCHES, _SHORT_STRETCH = 3, 40, 10
+_FEW_BLANKS = 0.05
 _FALSE_ALARMS = 1e-3  # over all the columns of honest samples
 
 
@@ -31,6 +32,7 @@ def refuse_leaks(classes: Sequence[Sequence[Sample]], names: Sequence[str]) -> N
 
 
 def _leak(first: np.ndarray, second: np.ndarray, n_columns: int) -> str | None:
+    first, second = _without_blanks(first, second)
     # A gap is one more value, as a model sees where the gaps are.
     marked = (np.where(np.isnan(own), np.inf, own) for own in (first, second))
     levels, counts = zip(*(np.unique(own, return_counts=True) for own in marked), strict=True)
@@ -46,6 +48,14 @@ def _leak(first: np.ndarray, second: np.ndarray, n_columns: int) -> str | None:
         return None
     chance = _log_chance_of(stretches, len(first), len(second))
     return "alone tells every row of" if chance < math.log(_FALSE_ALARMS / n_columns) else None
+
+
+def _without_blanks(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A few zeros or gaps in both samples, such as failed rows, do not make a leak harmless."""
+    for is_blank in (np.isnan, np.logical_not):
+        if all(0 < is_blank(own).mean() <= _FEW_BLANKS for own in (first, second)):
+            first, second = first[~is_blank(first)], second[~is_blank(second)]
+    return first, second
 
 
 def _log_chance_of(stretches: int, n_first: int, n_second: int) -> float:

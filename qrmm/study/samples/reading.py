@@ -3,19 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from qrmm.classical.feature_sets import feature_set
 from qrmm.classical.reading import iter_features, require_known_columns
+from qrmm.classical.stored_tables import with_rate
 from qrmm.core.errors import InputError, unknown_name
 from qrmm.core.normalisation import Rate
+from qrmm.core.sources import identity_hashes
 from qrmm.core.table import FeatureTable
 from qrmm.study.description import Training
 from qrmm.study.samples.generated import generated_file
+from qrmm.study.samples.in_memory import table_in_memory
 from qrmm.study.samples.labelled import labelled_classes
 from qrmm.study.samples.sample import Sample
-from qrmm.study.samples.sources import SampleSource
+from qrmm.study.samples.sources import SampleSource, is_in_memory
 from qrmm.study.samples.split import Part
 
 
@@ -28,39 +32,63 @@ class SampleReader:
         """The backgrounds and the signals."""
         settings = self.settings
         sources = (*settings.background, *settings.signal)
-        given = [settings.table, *(source.files for source in sources)]
-        if settings.drop and any(given):
-            require_known_columns(settings.drop, filter(None, given), settings.request)
-        if settings.table:
+        tables = [source.files for source in sources if source.files]
+        tables += [] if settings.table is None or is_in_memory(settings.table) else [settings.table]
+        if all(source.data is None for source in sources):
+            require_known_columns(settings.table_columns, tables, settings.request)
+        if settings.table is not None:
             classes = labelled_classes(settings, self._labelled_table)
-            samples = [self._sample(name, *found) for name, found in classes.items()]
+            self._require_known(list(classes))
+            samples = [
+                self._sample(name, with_rate(f"The {name}", table, self._rate(name)), parts)
+                for name, (table, parts) in classes.items()
+            ]
             return samples[:1], samples[1:]
+        self._require_known([source.name for source in sources])
         samples = list(map(self._from_source, sources))
         return samples[: len(settings.background)], samples[len(settings.background) :]
 
-    def _labelled_table(self, patterns: Sequence[str], reserved: tuple[str, ...]) -> FeatureTable:
+    def _require_known(self, names: list[str]) -> None:
+        given = self.settings.cross_sections.keys() | self.settings.sums_of_weights.keys()
+        if unknown := sorted(given - set(names)):
+            raise InputError(unknown_name("sample", unknown[0], names))
+
+    def _rate(self, name: str, source: SampleSource | None = None) -> Rate:
+        """What the study says by the sample's name wins over the sample's own settings."""
+        own = (source.cross_section, source.sum_of_weights) if source else (None, None)
+        return Rate(
+            self.settings.cross_sections.get(name, own[0]),
+            sum_of_weights=self.settings.sums_of_weights.get(name, own[1]),
+        )
+
+    def _labelled_table(self, source: Any, reserved: tuple[str, ...]) -> FeatureTable:
         settings = self.settings
         columns = replace(settings.table_columns, reserved=reserved)
-        chunks = iter_features(patterns, settings.request, settings.reading, columns)
+        if is_in_memory(source):
+            return table_in_memory("The table", source, settings, columns)
+        chunks = iter_features(source, settings.request, settings.reading, columns)
         return FeatureTable.concatenate(chunks)
 
     def _from_source(self, source: SampleSource) -> Sample:
-        settings = self.settings
-        rate = Rate(source.cross_section, sum_of_weights=source.sum_of_weights)
+        settings, rate, parts = self.settings, self._rate(source.name, source), None
         columns = replace(settings.table_columns, one_class=True)
-        paths = (*self._paths(source), *source.test_files)
-        chunks = iter_features(
-            paths, settings.request, replace(settings.reading, rate=rate), columns
-        )
-        table, parts = FeatureTable.concatenate(chunks), None
+        if source.data is not None:
+            table = with_rate(
+                source.name, table_in_memory(source.name, source.data, settings, columns), rate
+            )
+        else:
+            paths, how = (
+                (*self._paths(source), *source.test_files),
+                replace(settings.reading, rate=rate),
+            )
+            table = FeatureTable.concatenate(iter_features(paths, settings.request, how, columns))
         if source.test_files:
             tests = iter_features(source.test_files, settings.request, settings.reading, columns)
             n_test = sum(map(len, tests))
             sizes = [len(table) - n_test, n_test]
             parts = np.repeat(np.array([Part.TRAIN, Part.TEST], np.uint8), sizes)
-        return replace(
-            self._sample(source.name, table, parts), group=source.group, mass=source.mass
-        )
+        sample = self._sample(source.name, table, parts)
+        return replace(sample, group=source.group, mass=source.mass)
 
     def _paths(self, source: SampleSource) -> Sequence[str | Path]:
         if source.files:
@@ -81,7 +109,10 @@ class SampleReader:
                 "cannot be combined. Give them as separate samples, each with its cross_section."
             )
         if normalisation is not None and normalisation.cross_section is not None:
-            cross_section = normalisation.scaled_to(None).weights(table.weights, table.ids).sum()
+            # An event that was repeated, as by oversampling, adds nothing to the cross section.
+            once = np.unique(identity_hashes(table.ids), return_index=True)[1]
+            in_pb = normalisation.scaled_to(None).weights(table.weights[once], table.ids[once])
+            cross_section = in_pb.sum()
         spectra = {
             spectrum: _spectrum(name, table, spectrum) for spectrum in self.settings.spectrum
         }

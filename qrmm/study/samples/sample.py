@@ -10,6 +10,7 @@ from qrmm.core.errors import InputError
 from qrmm.core.normalisation import Origin
 from qrmm.core.sources import identity_hashes
 from qrmm.core.table import FeatureTable
+from qrmm.study.samples.copies import copy_groups
 
 MIN_EVENTS = 10
 
@@ -47,6 +48,11 @@ class Sample:
     @cached_property
     def identities(self) -> np.ndarray:
         return identity_hashes(self.table.ids)
+
+    @cached_property
+    def copy_groups(self) -> np.ndarray:
+        """A number for each event, from 0 up. Copies of one event have the same."""
+        return copy_groups(self.table)
 
     def subset(self, rows: np.ndarray) -> "Sample":
         """Fewer events, which stand for the same cross section."""

@@ -5,13 +5,20 @@ from collections.abc import Iterator, Mapping
 from itertools import cycle
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
 from qrmm.core.settings import Settings
 from qrmm.events.processes import built_in_process
 from qrmm.study.samples.naming import name_samples
 
-_ORIGINS = ("files", "process", "card", "lhe")
+_ORIGINS = ("files", "data", "process", "card", "lhe")
 
 
 def listed(value: Any) -> Any:
@@ -31,6 +38,7 @@ class SampleSource(Settings):
     name: str
     files: Names = ()
     test_files: Names = ()  # to test on these, and train on all of the others
+    data: Any = Field(None, exclude=True)  # an array, a DataFrame, a table or events
     process: str | None = None
     card: PathText = None
     lhe: PathText = None
@@ -43,8 +51,11 @@ class SampleSource(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if bool(self.files) == bool(self.process or self.card or self.lhe):
+        is_generated = bool(self.process or self.card or self.lhe)
+        if bool(self.files) + is_generated + (self.data is not None) != 1:
             raise ValueError(f"{self.name} needs either files, or a process, card or lhe.")
+        if self.test_files and self.data is not None:
+            raise ValueError(f"{self.name} is in memory, so it takes no test_files.")
         if self.files and self.events:
             raise ValueError(f"{self.name} has files, so it takes no events: see max_events.")
         if self.process:
@@ -52,43 +63,57 @@ class SampleSource(Settings):
         return self
 
 
-def sample_sources(value: Any) -> list[dict[str, Any]]:
-    """From `[NAME=]GLOB` texts and tables, in a list or by name."""
+def is_in_memory(value: Any) -> bool:
+    """An array, a DataFrame, a table or events, as against files or settings."""
+    return hasattr(value, "shape")
+
+
+def sample_sources(value: Any, role: str = "sample") -> list[dict[str, Any]]:
+    """From `[NAME=]GLOB` texts, data in memory and tables of settings, in a list or by name."""
     if isinstance(value, Mapping) and not _is_table(value):
-        value = [
-            {"name": name, **(item if isinstance(item, Mapping) else {"files": item})}
-            for name, item in value.items()
-        ]
-    items = [
-        item.model_dump() if isinstance(item, SampleSource) else item for item in listed(value)
-    ]
+        value = [{"name": str(name), **_settings_of(item)} for name, item in value.items()]
+    items = [dict(item) if isinstance(item, SampleSource) else item for item in listed(value)]
+    in_memory = [item for item in items if is_in_memory(item)]
     for item in items:
-        if not isinstance(item, str | Mapping):
+        if not (isinstance(item, str | Mapping) or is_in_memory(item)):
             raise ValueError(
-                f"A sample is a file or a table of settings, not {type(item).__name__}. "
-                "Store events with qrmm.write_events first."
+                "A sample is a file, an array, a DataFrame, a FeatureTable, Events or a table of "
+                f"settings, not {type(item).__name__}."
             )
-    named = name_samples(item for item in items if not isinstance(item, Mapping))
+    named = name_samples(item for item in items if isinstance(item, str))
     found: list[dict[str, Any]] = [{"name": name, "files": files} for name, files in named.items()]
-    found += [entry for item in items if isinstance(item, Mapping) for entry in _by_mass(item)]
+    for number, data in enumerate(in_memory, start=1):
+        found.append({"name": role if len(in_memory) == 1 else f"{role} {number}", "data": data})
+    tables = (item for item in items if isinstance(item, Mapping))
+    found += [entry for item in tables for entry in _by_mass(item, role)]
     names = [entry["name"] for entry in found]
     if len(set(names)) < len(names):
         raise ValueError(f"Two samples are named {max(names, key=names.count)!r}.")
     return found
 
 
+def _settings_of(item: Any) -> Mapping[str, Any]:
+    if isinstance(item, Mapping):
+        return item
+    return {"data": item} if is_in_memory(item) else {"files": item}
+
+
 def _is_table(value: Mapping[str, Any]) -> bool:
-    return any(str(key).lower() in (*_ORIGINS, "name") for key in value) and not any(
-        isinstance(item, Mapping) for item in value.values()
+    """Whether these are one sample's settings, and not samples by name."""
+    keys = {str(key).lower() for key in value}
+    has_samples = any(
+        isinstance(item, Mapping) or (is_in_memory(item) and key != "data")
+        for key, item in value.items()
     )
+    return not has_samples and not keys.isdisjoint((*_ORIGINS, "name"))
 
 
-def _by_mass(given: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+def _by_mass(given: Mapping[str, Any], role: str) -> Iterator[dict[str, Any]]:
     """A list of masses gives a sample for each, with consecutive seeds."""
     table = {key.strip().lower(): value for key, value in given.items()}
     masses, unnamed = table.get("mass"), not table.get("name")
     if unnamed:
-        origin = next((table[key] for key in _ORIGINS if table.get(key)), "sample")
+        origin = next((table[key] for key in _ORIGINS if key != "data" and table.get(key)), role)
         table["name"] = next(iter(name_samples(listed(origin))))
     if not isinstance(masses, list | tuple):
         yield _at_mass(table, masses, rename=unnamed) if masses else table
@@ -114,4 +139,9 @@ def _at_mass(table: dict[str, Any], mass: Any, *, rename: bool) -> dict[str, Any
     return table | files | {"name": name.replace("{mass}", label), "mass": mass}
 
 
-Samples = Annotated[tuple[SampleSource, ...], BeforeValidator(sample_sources)]
+Backgrounds = Annotated[
+    tuple[SampleSource, ...], BeforeValidator(lambda v: sample_sources(v, "background"))
+]
+Signals = Annotated[
+    tuple[SampleSource, ...], BeforeValidator(lambda v: sample_sources(v, "signal"))
+]

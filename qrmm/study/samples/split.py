@@ -8,7 +8,6 @@ import numpy as np
 from qrmm.core.errors import InputError
 from qrmm.core.rows import scramble
 from qrmm.core.sources import identity_hashes
-from qrmm.study.samples.copies import copy_groups
 from qrmm.study.samples.sample import Sample
 
 _BLOCK = 20  # consecutive entries that are shared out among the parts together
@@ -33,7 +32,7 @@ class Split:
 
     def parts(self, sample: Sample) -> np.ndarray:
         """Each event's `Part`. Copies of an event go where one of them, drawn at random, does."""
-        groups = copy_groups(sample)
+        groups = sample.copy_groups
         if groups.max() + 1 < len(Part):
             raise InputError(f"The sample {sample.name} repeats only {groups.max() + 1} events.")
         order = np.argsort(scramble(sample.identities))

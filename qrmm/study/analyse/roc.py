@@ -1,0 +1,51 @@
+"""Weighted ROC curves and AUCs. Weights keep their sign."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+MIN_BACKGROUND_EVENTS = 25  # effective ones: a statistical error of 20%
+
+
+class Pair(NamedTuple):
+    """One array for the background events and one for the signal events."""
+
+    background: np.ndarray
+    signal: np.ndarray
+
+
+def fraction_above(scores: np.ndarray, weights: np.ndarray, cuts: np.ndarray) -> Pair:
+    """The shares of the weight strictly above each cut, and at or above it."""
+    order = np.argsort(scores)
+    above = np.append(np.cumsum(weights[order][::-1])[::-1], 0) / weights.sum()
+    ranked = scores[order]
+    return Pair(above[np.searchsorted(ranked, cuts, "right")], above[np.searchsorted(ranked, cuts)])
+
+
+def roc_curve(scores: Pair, weights: Pair, points: int = 100) -> Pair:
+    """Background and signal efficiencies, from the tightest cut to none."""
+    # Evenly spaced in each sample, and logarithmically in the background's tail.
+    even, tail = np.linspace(0, 1, points), 1 - np.geomspace(1 / len(scores.background), 1, points)
+    cuts = [np.quantile(scores.signal, even), np.quantile(scores.background, [*even, *tail])]
+    falling = np.unique(np.concatenate([*cuts, [np.inf]]))[::-1]
+    return Pair(*(fraction_above(s, w, falling)[1] for s, w in zip(scores, weights, strict=True)))
+
+
+def placements(scores: Pair, weights: Pair) -> Pair:
+    """For each event, the share of the other class that is ranked correctly against it."""
+    signal_above = fraction_above(scores.signal, weights.signal, scores.background)
+    background_above = fraction_above(scores.background, weights.background, scores.signal)
+    return Pair(np.mean(signal_above, axis=0), 1 - np.mean(background_above, axis=0))
+
+
+def auc(scores: Pair, weights: Pair) -> float:
+    return float(np.average(placements(scores, weights).signal, weights=weights.signal))
+
+
+def reliable_cuts(scores: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The background's scores that enough of it reaches, and the share that reaches each."""
+    cuts = np.unique(scores)
+    passed, squares = fraction_above(scores, weights, cuts)[1], np.square(weights / weights.sum())
+    variance = fraction_above(scores, squares, cuts)[1] * squares.sum()
+    known = (passed > 0) & (passed**2 >= MIN_BACKGROUND_EVENTS * variance * (1 - 1e-9))
+    return cuts[known], passed[known]
