@@ -105,6 +105,7 @@ def test_a_win_over_a_weak_rival_must_survive_the_references(gaussians):
 def test_a_win_is_not_printed_if_a_reference_fails(gaussians, monkeypatch):
     monkeypatch.setattr(GaussianMixture, "score_samples", lambda self, X: np.zeros(len(X)))
     for model in (
+        qrmm.Autoencoder,
         qrmm.MahalanobisDetector,
         qrmm.NeighboursDetector,
         qrmm.OneClassSVM,
