@@ -52,11 +52,14 @@ def check_observables(observables: Any, n_qubits: int) -> Sequence[SparsePauliOp
     return listed
 
 
+def _mask(bits: np.ndarray) -> int:
+    return int.from_bytes(np.packbits(bits, bitorder="little").tobytes(), "little")
+
+
 def pauli_sums(observables: Sequence[SparsePauliOp]) -> list[dict[Pauli, float]]:
     sums = []
     for observable in observables:
-        bits = 1 << np.arange(observable.num_qubits)
-        masks = (observable.paulis.x @ bits).tolist(), (observable.paulis.z @ bits).tolist()
+        masks = map(_mask, observable.paulis.x), map(_mask, observable.paulis.z)
         terms: dict[Pauli, complex] = defaultdict(complex)
         for x_mask, z_mask, coefficient in zip(*masks, observable.coeffs, strict=True):
             terms[Pauli(x_mask, z_mask)] += complex(coefficient)

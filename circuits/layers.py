@@ -7,6 +7,8 @@ from typing import NamedTuple
 from qiskit.circuit import ParameterVector, QuantumCircuit
 from qiskit.quantum_info import SparsePauliOp
 
+Edges = tuple[tuple[int, int], ...]
+
 
 class Slot(NamedTuple):
     """One rotation of a layered circuit."""
@@ -23,11 +25,19 @@ def slots(n_qubits: int, n_layers: int) -> Iterator[Slot]:
             yield from (Slot(layer, axis, qubit) for qubit in range(n_qubits))
 
 
+def line(n_qubits: int) -> Edges:
+    """Even pairs first, so that the gates take two steps."""
+    firsts = *range(0, n_qubits - 1, 2), *range(1, n_qubits - 1, 2)
+    return tuple((first, first + 1) for first in firsts)
+
+
 @cache
-def layered_circuit(n_qubits: int, n_layers: int, entangle: bool = True) -> QuantumCircuit:
+def layered_circuit(
+    n_qubits: int, n_layers: int, entangle: bool = True, edges: Edges | None = None
+) -> QuantumCircuit:
     """RZ and RY on every qubit in each layer, and CZ on neighbours between layers.
 
-    ::
+    The neighbours are `edges`, or else those on a line::
 
         q0: ─RY──■─────RZ──RY──■─────RZ──RY─
         q1: ─RY──■──■──RZ──RY──■──■──RZ──RY─
@@ -37,8 +47,8 @@ def layered_circuit(n_qubits: int, n_layers: int, entangle: bool = True) -> Quan
     circuit = QuantumCircuit(n_qubits)
     for slot, angle in zip(rotations, ParameterVector("θ", len(rotations)), strict=True):
         if entangle and slot.axis == "z" and slot.qubit == 0:
-            for first in (*range(0, n_qubits - 1, 2), *range(1, n_qubits - 1, 2)):
-                circuit.cz(first, first + 1)
+            for pair in line(n_qubits) if edges is None else edges:
+                circuit.cz(*pair)
         (circuit.rz if slot.axis == "z" else circuit.ry)(angle, slot.qubit)
     return circuit
 

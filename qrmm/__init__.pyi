@@ -1,10 +1,13 @@
 from .circuits.models.autoencoder import QuantumAutoencoder as QuantumAutoencoder
 from .circuits.models.kernels import QuantumKernelClassifier as QuantumKernelClassifier
 from .circuits.models.kernels import QuantumOneClassSVM as QuantumOneClassSVM
+from .circuits.models.neighbours import QuantumNeighboursDetector as QuantumNeighboursDetector
 from .circuits.models.variational import VariationalClassifier as VariationalClassifier
+from .circuits.models.wide import WideClassifier as WideClassifier
 from .classical.baselines.autoencoders import Autoencoder as Autoencoder
 from .classical.baselines.autoencoders import VariationalAutoencoder as VariationalAutoencoder
 from .classical.baselines.boosted_trees import BoostedTreesClassifier as BoostedTreesClassifier
+from .classical.baselines.flow import FlowDetector as FlowDetector
 from .classical.baselines.isolation_forest import IsolationForest as IsolationForest
 from .classical.baselines.linear import LinearClassifier as LinearClassifier
 from .classical.baselines.linear import MahalanobisDetector as MahalanobisDetector

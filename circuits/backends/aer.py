@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from qiskit import QuantumCircuit, transpile
+from qiskit.quantum_info import Pauli
 from qiskit_aer import AerSimulator
 from qiskit_aer.noise import NoiseModel
 
@@ -19,6 +20,7 @@ from qrmm.circuits.backends.exact import States
 from qrmm.circuits.backends.experiments import Experiment
 from qrmm.circuits.backends.measuring import MeasuringBackend
 from qrmm.circuits.backends.mitigation import confusion_matrices, on_each_qubit
+from qrmm.circuits.backends.parities import Strings
 from qrmm.circuits.free_angles import AngleMap, free_angles
 from qrmm.circuits.requests import once_per_circuit
 
@@ -35,6 +37,7 @@ class AerBackend(MeasuringBackend):
     def __init__(self, config: BackendConfig, name: str) -> None:
         super().__init__(config, name)
         self.circuits_per_step = 2 if config.device else 256
+        self.runs_wide = not config.device
         if config.device:
             self.has_states = False
             self.max_qubits, self.max_circuits = _DENSITY_MATRIX_QUBITS, 100_000
@@ -58,6 +61,12 @@ class AerBackend(MeasuringBackend):
             exact = on_each_qubit(exact, confusion_matrices(placed.readout_flips))
         return self.with_shots(exact, values)
 
+    def parities(self, experiment: Experiment, strings: Strings, values: np.ndarray) -> np.ndarray:
+        prepared = _prepared(experiment.circuit, experiment.qubits, strings)
+        # Aer's default drops Schmidt values only below 1e-16, so this is exact too.
+        exact = _execute(*prepared, values, range(len(strings)), method="matrix_product_state")
+        return self.parities_with_shots(exact, values)
+
 
 @lru_cache(32)
 def noise_model(placed: Placement) -> NoiseModel:
@@ -69,33 +78,41 @@ def noise_model(placed: Placement) -> NoiseModel:
 
 @once_per_circuit
 def _prepared(
-    circuit: QuantumCircuit, qubits: tuple[int, ...] | None
+    circuit: QuantumCircuit, qubits: tuple[int, ...] | None, strings: Strings | None = None
 ) -> tuple[QuantumCircuit, Any]:
     translated = transpile(circuit, basis_gates=_BASIS, optimization_level=0)
-    freed, to_angles = _saving(translated, qubits)
-    columns = [list(circuit.parameters).index(p) for p in translated.parameters]
+    freed, to_angles = _saving(translated, qubits, strings)
+    column_of = {parameter: column for column, parameter in enumerate(circuit.parameters)}
+    columns = [column_of[parameter] for parameter in translated.parameters]
     return freed, lambda values: to_angles(values[:, columns])
 
 
 @once_per_circuit
 def _saving(
-    circuit: QuantumCircuit, qubits: tuple[int, ...] | None
+    circuit: QuantumCircuit, qubits: tuple[int, ...] | None, strings: Strings | None = None
 ) -> tuple[QuantumCircuit, AngleMap]:
     """Aer binds plain parameters much faster than it evaluates expressions."""
     freed, to_angles = free_angles(circuit)
     if qubits is None:
         freed.save_statevector()
-    else:
+    elif strings is None:
         freed.save_probabilities(list(qubits))
+    else:
+        for number, bits in enumerate(strings):
+            wires = [qubits[bit] for bit in bits]
+            operator = Pauli("Z" * len(wires) or "I")
+            freed.save_expectation_value(operator, wires or [0], label=str(number))
     return freed, to_angles
 
 
 def _execute(
-    circuit: QuantumCircuit, to_angles: Any, values: np.ndarray, wanted: str, **options: Any
+    circuit: QuantumCircuit, to_angles: Any, values: np.ndarray, wanted: str | range, **options: Any
 ) -> np.ndarray:
     angles = to_angles(torch.from_numpy(values)).numpy()
     binds = [dict(zip(circuit.parameters, angles.T.tolist(), strict=True))] if angles.size else None
     simulator = AerSimulator(max_parallel_experiments=0, **(options or _NOISELESS))
     result = simulator.run(circuit, shots=1, parameter_binds=binds).result()
     rows = range(len(values)) if binds else [0] * len(values)
+    if isinstance(wanted, range):
+        return np.array([[data[str(n)] for n in wanted] for data in map(result.data, rows)])
     return np.array([np.asarray(result.data(row)[wanted]) for row in rows])

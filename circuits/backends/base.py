@@ -9,6 +9,7 @@ from qiskit import QuantumCircuit
 
 from qrmm.circuits.requests import Request, once_per_circuit
 from qrmm.circuits.simulator.walk import MAX_QUBITS
+from qrmm.circuits.simulator.wide import MAX_WIDE_QUBITS
 from qrmm.core.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Backend(ABC):
     circuits_per_step: int | None = None
     has_states = True  # else an overlap takes a circuit for each pair
     max_qubits = MAX_QUBITS
+    runs_wide = False  # whether it gives expectations of wider circuits than that
     max_circuits: int | None = None  # for one call; about a day's work
 
     def __init__(self, config: "BackendConfig", name: str) -> None:
@@ -54,10 +56,11 @@ class Backend(ABC):
     def run(self, request: Request) -> torch.Tensor:
         """The result, differentiable in the request's values."""
 
-    def check_width(self, n_qubits: int) -> None:
-        if n_qubits > self.max_qubits:
+    def check_width(self, n_qubits: int, *, for_expectations: bool = False) -> None:
+        limit = MAX_WIDE_QUBITS if for_expectations and self.runs_wide else self.max_qubits
+        if n_qubits > limit:
             raise InputError(
-                f"The backend {self.name} takes at most {self.max_qubits} qubits, "
+                f"The backend {self.name} takes at most {limit} qubits, "
                 f"but the circuit needs {n_qubits}."
             )
 

@@ -18,6 +18,8 @@ simulator_for = once_per_circuit(Simulator)
 
 
 class ExactBackend(Backend):
+    runs_wide = True
+
     def price(self, request: Request) -> Cost:
         circuit = request.circuit
         simulator_for(circuit)

@@ -15,9 +15,11 @@ from qrmm.circuits.arguments import (
     pauli_sums,
     require_finite,
 )
+from qrmm.circuits.backends.parities import Strings
 from qrmm.circuits.layers import in_sequence
 from qrmm.circuits.requests import Expectations, Overlaps, Probabilities, Request, once_per_circuit
-from qrmm.circuits.simulator.cones import Pauli
+from qrmm.circuits.simulator.cones import Pauli, members
+from qrmm.circuits.simulator.walk import MAX_QUBITS
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,8 @@ class Experiment:
     n_rows: int
     values: Callable[[torch.Tensor], torch.Tensor]  # by row number; a kernel has too many to hold
     effects: torch.Tensor | None  # (outcomes, results); None keeps the whole distribution
+    # On a wide circuit, the means of these take the place of the distribution.
+    strings: Strings | None = None
 
     def results(self, distributions: torch.Tensor) -> torch.Tensor:
         return distributions if self.effects is None else distributions @ self.effects
@@ -64,21 +68,28 @@ def _expectation_plan(request: Expectations, values: torch.Tensor) -> Plan:
     )
     sums = pauli_sums(observables)
     experiments = []
-    for basis, members in _compatible_groups(dict.fromkeys(p for terms in sums for p in terms)):
-        qubits = tuple(
-            q for q in range(request.circuit.num_qubits) if _support(basis) >> q & 1
-        ) or (0,)
-        outcomes = np.arange(2 ** len(qubits))
-        effects = np.zeros((len(outcomes), len(sums)))
-        for pauli in members:
-            bits = sum((_support(pauli) >> qubit & 1) << i for i, qubit in enumerate(qubits))
-            signs = np.where(np.bitwise_count(outcomes & bits) % 2, -1.0, 1.0)
-            effects += np.outer(signs, [terms.get(pauli, 0.0) for terms in sums])
+    for basis, group in _compatible_groups(dict.fromkeys(p for terms in sums for p in terms)):
+        qubits = tuple(members(_support(basis))) or (0,)
+        bit_of = {qubit: bit for bit, qubit in enumerate(qubits)}
+        strings = tuple(tuple(bit_of[q] for q in members(_support(pauli))) for pauli in group)
+        weights = np.array([[terms.get(pauli, 0.0) for terms in sums] for pauli in group])
         rotated = _in_basis(request.circuit, basis.x_mask, basis.x_mask & basis.z_mask)
-        experiments.append(
-            Experiment(rotated, qubits, len(values), values.__getitem__, torch.tensor(effects))
-        )
+        rows = len(values), values.__getitem__
+        if request.circuit.num_qubits > MAX_QUBITS:
+            experiments.append(Experiment(rotated, qubits, *rows, torch.tensor(weights), strings))
+        else:
+            effects = _effects(strings, weights, len(qubits))
+            experiments.append(Experiment(rotated, qubits, *rows, effects))
     return Plan(experiments, len(sums), (values,))
+
+
+def _effects(strings: Strings, weights: np.ndarray, n_bits: int) -> torch.Tensor:
+    outcomes = np.arange(2**n_bits)
+    effects = np.zeros((len(outcomes), weights.shape[1]))
+    for bits, own_weights in zip(strings, weights, strict=True):
+        is_odd = np.bitwise_count(outcomes & sum(1 << bit for bit in bits)) % 2
+        effects += np.outer(np.where(is_odd, -1.0, 1.0), own_weights)
+    return torch.tensor(effects)
 
 
 def _support(pauli: Pauli) -> int:
@@ -89,11 +100,11 @@ def _compatible_groups(paulis: dict[Pauli, None]) -> list[tuple[Pauli, list[Paul
     """Groups that one measurement serves, each with its basis on every qubit."""
     groups: list[tuple[Pauli, list[Pauli]]] = []
     for pauli in paulis:
-        for position, (basis, members) in enumerate(groups):
+        for position, (basis, group) in enumerate(groups):
             differs = (pauli.x_mask ^ basis.x_mask) | (pauli.z_mask ^ basis.z_mask)
             if not differs & _support(pauli) & _support(basis):
                 wider = Pauli(basis.x_mask | pauli.x_mask, basis.z_mask | pauli.z_mask)
-                groups[position] = wider, [*members, pauli]
+                groups[position] = wider, [*group, pauli]
                 break
         else:
             groups.append((pauli, [pauli]))

@@ -14,11 +14,13 @@ from qrmm.circuits.backends.base import Backend, Cost
 from qrmm.circuits.backends.devices import Placement, place
 from qrmm.circuits.backends.exact import States, overlaps_of_states, simulator_for
 from qrmm.circuits.backends.experiments import Experiment, Plan, plan
-from qrmm.circuits.backends.mitigation import correct_readout
+from qrmm.circuits.backends.mitigation import correct_parities, correct_readout
+from qrmm.circuits.backends.parities import Strings, summed_shots, z_observables
 from qrmm.circuits.free_angles import free_angles
-from qrmm.circuits.requests import Overlaps, Request, once_per_circuit
+from qrmm.circuits.requests import Expectations, Overlaps, Request, once_per_circuit
 
 _BLOCK_OUTCOMES = 2**21
+_WIDE_BLOCK_ROWS = 1024
 _SPSA_STEP = 0.1  # radians
 _freed = once_per_circuit(free_angles)
 
@@ -29,6 +31,10 @@ class MeasuringBackend(Backend):
     @abstractmethod
     def distributions(self, experiment: Experiment, values: np.ndarray) -> np.ndarray:
         """(rows, outcomes): the probabilities or, with shots, the frequencies. Not mitigated."""
+
+    def parities(self, experiment: Experiment, strings: Strings, values: np.ndarray) -> np.ndarray:
+        """(rows, strings): their means, for a backend that `runs_wide`. Not mitigated."""
+        raise NotImplementedError
 
     def states_function(self, circuit: QuantumCircuit) -> States:
         """How a backend that `has_states` computes them."""
@@ -41,7 +47,8 @@ class MeasuringBackend(Backend):
         return place(experiment.circuit, experiment.qubits, *self.config.transpiler_settings)
 
     def price(self, request: Request) -> Cost:
-        self.check_width(request.circuit.num_qubits)
+        is_expectation = isinstance(request, Expectations)
+        self.check_width(request.circuit.num_qubits, for_expectations=is_expectation)
         experiments = plan(request).experiments
         cost = Cost.of(
             experiments[0].circuit, sum(e.n_rows for e in experiments), self.config.shots
@@ -50,7 +57,8 @@ class MeasuringBackend(Backend):
             others = 0 if request.others is None else len(request.others)
             cost = Cost.of(request.circuit, len(request.values) + others, self.config.shots)
         if placed := self.placement(experiments[0]):
-            self.check_width(placed.circuit.num_qubits)
+            is_wide = experiments[0].strings is not None
+            self.check_width(placed.circuit.num_qubits, for_expectations=is_wide)
             on_device = Cost.of(placed.circuit, cost.circuits, cost.shots)
             cost = replace(on_device, qubits=placed.physical)
         return cost
@@ -78,6 +86,8 @@ class MeasuringBackend(Backend):
         return todo.arrange(total).to(request.values.device, request.values.dtype)
 
     def _block_rows(self, experiment: Experiment) -> int:
+        if experiment.strings is not None:
+            return _WIDE_BLOCK_ROWS
         return max(1, _BLOCK_OUTCOMES >> experiment.circuit.num_qubits)
 
     def _overlaps(self, states: States, request: Overlaps) -> torch.Tensor:
@@ -101,23 +111,42 @@ class MeasuringBackend(Backend):
         probabilities /= probabilities.sum(axis=1, keepdims=True)
         return self.rng(values).multinomial(shots, probabilities) / shots
 
+    def parities_with_shots(self, exact: np.ndarray, values: np.ndarray) -> np.ndarray:
+        if (shots := self.config.shots) is None:
+            return exact
+        return summed_shots(exact.astype(float), shots, self.rng(values)) / shots
+
     def _measure(self, experiment: Experiment, values: torch.Tensor) -> torch.Tensor:
         parts = []
         for block in values.detach().double().split(self._block_rows(experiment)):
-            found = self.distributions(experiment, block.numpy())
-            if self.config.mitigation == "readout" and (placed := self.placement(experiment)):
-                found = correct_readout(found, placed.readout_flips)
+            found = self._mitigated(experiment, block.numpy())
             parts.append(experiment.results(torch.as_tensor(found, dtype=torch.float64)))
         return torch.cat(parts)
+
+    def _mitigated(self, experiment: Experiment, values: np.ndarray) -> np.ndarray:
+        placed = self.placement(experiment) if self.config.mitigation == "readout" else None
+        if (strings := experiment.strings) is None:
+            found = self.distributions(experiment, values)
+            return found if placed is None else correct_readout(found, placed.readout_flips)
+        found = self.parities(experiment, strings, values)
+        return found if placed is None else correct_parities(found, strings, placed.readout_flips)
 
     def _differentiable(self, experiment: Experiment, values: torch.Tensor) -> torch.Tensor:
         if self.config.gradient == "adjoint":
             # The value is the backend's own, and the slope that of the noiseless circuit.
-            simulator = simulator_for(experiment.circuit)
-            ideal = experiment.results(simulator.probabilities(values.double(), experiment.qubits))
+            ideal = experiment.results(noiseless(experiment, values.double()))
             return self._measure(experiment, values) + (ideal - ideal.detach())
         circuit, to_angles = _freed(experiment.circuit)
         return _Shifted.apply(to_angles(values), self, replace(experiment, circuit=circuit))
+
+
+def noiseless(experiment: Experiment, values: torch.Tensor) -> torch.Tensor:
+    """The exact distributions or, on a wide circuit, the exact means of its strings."""
+    simulator = simulator_for(experiment.circuit)
+    if experiment.strings is None:
+        return simulator.probabilities(values, experiment.qubits)
+    observables = z_observables(experiment.strings, experiment.qubits, simulator.n_qubits)
+    return simulator.expectation(values, observables)
 
 
 class _Shifted(torch.autograd.Function):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from qrmm.circuits.backends.parities import Strings, readout_factors
 from qrmm.core.errors import InputError
 
 _WORST_READOUT = 0.9  # P(1|0) + P(0|1). At 1, a result says nothing about the qubit
@@ -28,11 +29,21 @@ def on_each_qubit(distributions: np.ndarray, matrices: np.ndarray) -> np.ndarray
 
 def correct_readout(distributions: np.ndarray, flips: np.ndarray) -> np.ndarray:
     """Undo independent readout errors. Entries may go negative: clipping would bias the means."""
+    _require_usable(flips)
+    return on_each_qubit(distributions, np.linalg.inv(confusion_matrices(flips)))
+
+
+def correct_parities(means: np.ndarray, strings: Strings, flips: np.ndarray) -> np.ndarray:
+    """Undo symmetric readout errors qubit by qubit, without listing the outcomes."""
+    _require_usable(flips)
+    return means / readout_factors(strings, flips)
+
+
+def _require_usable(flips: np.ndarray) -> None:
     if flips.sum(axis=1).max() > _WORST_READOUT:
         raise InputError(
             "A measured qubit's readout is too poor to correct. Choose another layout."
         )
-    return on_each_qubit(distributions, np.linalg.inv(confusion_matrices(flips)))
 
 
 def repair_kernel(matrix: np.ndarray) -> tuple[np.ndarray, float]:

@@ -7,8 +7,9 @@ and all shots without an error share one state.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numba
@@ -19,11 +20,19 @@ from qiskit.circuit.library import RZGate, get_standard_gate_name_mapping
 from qiskit.quantum_info import Chi, Clifford, pauli_basis
 
 from qrmm.circuits.backends.devices import Placement
+from qrmm.circuits.backends.parities import (
+    Strings,
+    membership,
+    readout_factors,
+    summed_shots,
+    z_observables,
+)
 from qrmm.circuits.free_angles import AngleMap
 from qrmm.circuits.simulator.api import Simulator
 
 _AMPLITUDES_AT_ONCE = 2**20
 _SHOTS_AT_ONCE = 2**16
+_WIDE_TRAJECTORIES_AT_ONCE = 1024
 
 
 class _Faults(NamedTuple):
@@ -31,7 +40,7 @@ class _Faults(NamedTuple):
 
     hazards: np.ndarray  # the running sum of -log P(no error)
     choices: np.ndarray  # (gates, 15): cumulative shares of the Paulis other than I
-    # (gates, 15, words): bits for the flipped outcomes in the first word, then the reversed angles
+    # (gates, 15, words): bits for the flipped outcomes, then from a new word the reversed angles
     effects: np.ndarray
 
 
@@ -40,25 +49,61 @@ class NoisyCircuit:
     simulator: Simulator
     angles: AngleMap
     faults: _Faults
-    outcome_of: np.ndarray  # for each basis state
+    measured: tuple[int, ...]
+
+    @cached_property
+    def outcome_of(self) -> np.ndarray:
+        """For each basis state."""
+        states = np.arange(2**self.simulator.n_qubits)
+        return np.sum([(states >> q & 1) << bit for bit, q in enumerate(self.measured)], axis=0)
 
     def frequencies(
         self, values: np.ndarray, shots: int, flips: np.ndarray, rng: np.random.Generator
     ) -> np.ndarray:
-        angles = self.angles(torch.from_numpy(values)).numpy()
         counts = np.zeros((len(values), 2 ** len(flips)))
-        events_at_once = max(1, _SHOTS_AT_ONCE // shots)
         step = max(16, _AMPLITUDES_AT_ONCE >> self.simulator.n_qubits)
+        for signed, *shots_of in self._trajectories(values, shots, step, rng):
+            states = self.simulator.states(signed).numpy()
+            _count_outcomes(states, *shots_of, self.outcome_of, flips, rng, counts)
+        return counts / shots
+
+    def parities(
+        self,
+        values: np.ndarray,
+        shots: int,
+        strings: Strings,
+        flips: np.ndarray,
+        rng: np.random.Generator,
+    ) -> np.ndarray:
+        """The mean of each Z string, through its light cone in every trajectory."""
+        observables = z_observables(strings, self.measured, self.simulator.n_qubits)
+        holds, factors = membership(strings, len(flips)), readout_factors(strings, flips)
+        totals = np.zeros((len(values), len(strings)))
+        trajectories = self._trajectories(values, shots, _WIDE_TRAJECTORIES_AT_ONCE, rng)
+        for signed, owners, repeats, effects in trajectories:
+            flipped = np.unpackbits(effects.view(np.uint8), 1, len(flips), bitorder="little")
+            signs = 1 - 2 * (flipped @ holds % 2)
+            means = self.simulator.expectation(signed, observables).numpy() * signs * factors
+            np.add.at(totals, owners, summed_shots(means, repeats[:, None], rng))
+        return totals / shots
+
+    def _trajectories(
+        self, values: np.ndarray, shots: int, step: int, rng: np.random.Generator
+    ) -> Iterator[tuple[torch.Tensor, np.ndarray, np.ndarray, np.ndarray]]:
+        """For `step` of them at a time: their angles, events, numbers of shots and effects."""
+        angles = self.angles(torch.from_numpy(values)).numpy()
+        events_at_once, outcome_words = max(1, _SHOTS_AT_ONCE // shots), _words(len(self.measured))
         for first in range(0, len(values), events_at_once):
             events = np.arange(first, min(first + events_at_once, len(values)))
             owners, repeats, effects = _draw_trajectories(self.faults, events, shots, rng)
             for start in range(0, len(owners), step):
                 part = slice(start, start + step)
-                signed = _signed_angles(angles, owners[part], effects[part])
-                states = self.simulator.states(torch.from_numpy(signed)).numpy()
-                shots_of = owners[part], repeats[part], effects[part]
-                _count_outcomes(states, *shots_of, self.outcome_of, flips, rng, counts)
-        return counts / shots
+                signed = _signed_angles(angles, owners[part], effects[part], outcome_words)
+                yield torch.from_numpy(signed), owners[part], repeats[part], effects[part]
+
+
+def _words(bits: int) -> int:
+    return 1 + bits // 64
 
 
 def pauli_probabilities(error: Any) -> np.ndarray:
@@ -79,14 +124,15 @@ def noisy_circuit(placed: Placement) -> NoisyCircuit:
     does = np.zeros((2, n_qubits), object)
     does[0, list(placed.measured)] = [1 << bit for bit in range(len(placed.measured))]
     twirls = {key: pauli_probabilities(error) for key, error in placed.gate_errors.items()}
-    words, rotation, rows = 2 + len(rotations) // 64, len(rotations), []
+    outcome_words = _words(len(placed.measured))
+    words, rotation, rows = outcome_words + _words(len(rotations)), len(rotations), []
     for gate, qubits in reversed(gates):
         here = does[:, list(qubits)].ravel()
         if (twirl := twirls.get((gate.name, qubits))) is not None and twirl[1:].sum() > 0:
             rows.append((twirl[1:], _combine(_errors(len(qubits)), here)))
         if (tableau := _clifford(gate)) is None:
             rotation -= 1
-            does[0, qubits[0]] ^= 1 << 64 + rotation
+            does[0, qubits[0]] ^= 1 << 64 * outcome_words + rotation
         else:
             does[:, list(qubits)] = _combine(tableau, here).reshape(2, -1)
 
@@ -97,10 +143,8 @@ def noisy_circuit(placed: Placement) -> NoisyCircuit:
         effects[row, : len(results)] = np.frombuffer(packed, "<u8").reshape(-1, words)
     rates = shares.sum(axis=1)
     faults = _Faults(np.cumsum(-np.log1p(-rates)), shares.cumsum(axis=1) / rates[:, None], effects)
-    states = np.arange(2**n_qubits)
-    outcome_of = np.sum([(states >> q & 1) << bit for bit, q in enumerate(placed.measured)], axis=0)
     return NoisyCircuit(
-        Simulator(circuit), AngleMap.of(rotations, placed.circuit), faults, outcome_of
+        Simulator(circuit), AngleMap.of(rotations, placed.circuit), faults, placed.measured
     )
 
 
@@ -166,11 +210,13 @@ def _draw_trajectories(
 
 
 @numba.njit(cache=True, nogil=True)
-def _signed_angles(angles: np.ndarray, owners: np.ndarray, effects: np.ndarray) -> np.ndarray:
+def _signed_angles(
+    angles: np.ndarray, owners: np.ndarray, effects: np.ndarray, first_word: int
+) -> np.ndarray:
     signed = np.empty((len(owners), angles.shape[1]))
     for row in range(len(owners)):
         for i in range(angles.shape[1]):
-            reverse = effects[row, 1 + (i >> 6)] >> np.uint64(i & 63) & np.uint64(1)
+            reverse = effects[row, first_word + (i >> 6)] >> np.uint64(i & 63) & np.uint64(1)
             signed[row, i] = angles[owners[row], i] * (1.0 - 2.0 * reverse)
     return signed
 

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -90,6 +90,7 @@ class CircuitModel(Model):
     weight_shape: tuple[PositiveInt, ...] | None = None
 
     is_quantum = True
+    _reads_expectations: ClassVar[bool] = False  # and nothing else, so its circuit may be wide
 
     def controls(self) -> Mapping[str, Control]:
         if not self.entangle:
@@ -194,7 +195,7 @@ class CircuitModel(Model):
         super().check_parameters()
         if isinstance(self.encoding, str):
             choose("encoding", self.encoding, ENCODINGS)
-        backend = resolve_backend(self.backend)
+        resolve_backend(self.backend)
         if self.input_range is not None and not self._takes_user_inputs:
             raise InputError("input_range is for a circuit of your own: give circuit= and inputs=.")
         if self.input_range is not None and self.input_range[0] >= self.input_range[1]:
@@ -205,11 +206,15 @@ class CircuitModel(Model):
             raise InputError("The circuit's inputs take the features, so give no encoding.")
         if self.circuit is not None:
             if not callable(self.circuit):  # a function's circuit depends on the features
-                backend.check_width(self._user_circuit(1).circuit.num_qubits)
+                self._check_qubits(self._user_circuit(1).circuit.num_qubits)
         elif isinstance(self.encoding, QuantumCircuit):
-            backend.check_width(self.encoding.num_qubits)
+            self._check_qubits(self.encoding.num_qubits)
         elif self.encoding.lower() != "amplitude":
-            backend.check_width(self.n_qubits)
+            self._check_qubits(self.n_qubits)
+
+    def _check_qubits(self, n_qubits: int) -> None:
+        backend = resolve_backend(self.backend)
+        backend.check_width(n_qubits, for_expectations=self._reads_expectations)
 
     def _is_slow(self) -> bool:
         return resolve_backend(self.backend).circuits_per_step is not None
@@ -272,6 +277,23 @@ class CircuitModel(Model):
         if isinstance(self.encoding, str) and self.encoding.lower() == "angle" and affordable:
             self.wiring_ = evened_wiring(encoding, self.offsets_)
         return encoding.circuit
+
+    def _fix_feature_map(self, train: Rows, validation: Rows) -> None:
+        """Take the built-in encoding or the user's circuit as the whole, untrained circuit."""
+        if self.circuit is None:
+            self.circuit_ = self._fix_encoding(train.X.shape[1])
+            return
+        own = self._user_circuit(train.X.shape[1])
+        if own.inputs is None:
+            own = replace(own, inputs=tuple(parameter.name for parameter in own.circuit.parameters))
+        self.circuit_, self.wiring_ = own.circuit, own.wiring()
+        self._require_inputs(len(self.wiring_), train.X.shape[1])
+        if others := int(self._is_no_input().sum()):
+            raise InputError(
+                f"A feature map trains no angles, but {others} of the circuit's parameters are not "
+                "inputs. Give those values with circuit.assign_parameters."
+            )
+        self._measure_range(train, validation)
 
     def _scorer(self) -> Scorer:
         stages, run = self._stages(), self._runner()

@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal, Self
 
 import numpy as np
@@ -14,7 +13,6 @@ from qrmm.circuits.backends.config import resolve_backend
 from qrmm.circuits.layers import single_qubit_paulis
 from qrmm.circuits.models.base import CircuitModel, Stages
 from qrmm.circuits.requests import Expectations, Overlaps, Request
-from qrmm.core.errors import InputError
 from qrmm.learning.data import Rows
 from qrmm.learning.declarations import Space
 from qrmm.learning.kernel_machines import KernelClassifier, KernelDetector, KernelMachine
@@ -37,28 +35,12 @@ class _QuantumKernel(CircuitModel, KernelMachine):
     input_scale: PositiveFloat = 0.1
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
-        if self.circuit is None:
-            self.circuit_ = self._fix_encoding(train.X.shape[1])
-        else:
-            self._take_user_map(train, validation)
+        self._fix_feature_map(train, validation)
         self._run = self._runner()
         try:
             super()._fit(train, validation, rng)
         finally:
             del self._run
-
-    def _take_user_map(self, train: Rows, validation: Rows) -> None:
-        own = self._user_circuit(train.X.shape[1])
-        if own.inputs is None:
-            own = replace(own, inputs=tuple(parameter.name for parameter in own.circuit.parameters))
-        self.circuit_, self.wiring_ = own.circuit, own.wiring()
-        self._require_inputs(len(self.wiring_), train.X.shape[1])
-        if others := int(self._is_no_input().sum()):
-            raise InputError(
-                f"A kernel trains no angles, but {others} of the circuit's parameters are not "
-                "inputs. Give those values with circuit.assign_parameters."
-            )
-        self._measure_range(train, validation)
 
     def _given_bandwidth(self) -> float | None:
         is_fixed = self.input_range is not None and self.kernel == "fidelity"

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -15,12 +15,13 @@ from qrmm.circuits.layers import in_sequence, layered_circuit, single_qubit_paul
 from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
 from qrmm.circuits.requests import Expectations, Request
 from qrmm.core.errors import InputError
+from qrmm.learning.curves import CURVES_PER_FEATURE, CurvedModel, Curves
 from qrmm.learning.data import Rows
 from qrmm.learning.declarations import DESCENT, UNTRAINED, Control, Space
 from qrmm.learning.estimators import Classifier
 from qrmm.learning.parameters import estimator
 from qrmm.learning.scaling import Scaling
-from qrmm.learning.training import Network, TorchModel
+from qrmm.learning.training import Network
 
 # Small angles start the circuit as a smooth function, away from barren plateaus.
 _INITIAL_SCALE = 0.02
@@ -30,22 +31,30 @@ _READOUT_GAIN = 6.0  # expectations lie within ±1, and log-odds need a wider ra
 
 
 class _LinearAngles(nn.Module):
-    """angle = Σ scale × bounded feature + bias, over the features that the wiring lets in."""
+    """angle = Σ scale × input + bias. The inputs are the wired features and their curves."""
 
     wiring: torch.Tensor
     start: torch.Tensor
 
-    def __init__(self, wiring: np.ndarray, scale: float) -> None:
+    def __init__(
+        self, wiring: np.ndarray, scale: float, centre: float, curves: Curves | None
+    ) -> None:
         super().__init__()
         inputs = np.maximum(wiring.sum(axis=0), 1)
+        if curves is not None:
+            wiring = np.tile(wiring, (1 + CURVES_PER_FEATURE, 1))
         self.register_buffer("wiring", torch.tensor(wiring / np.sqrt(inputs)))
         # Apart from the bias, so that weight decay pulls towards it and not towards zero.
-        self.register_buffer("start", torch.randn(wiring.shape[1]) * _INITIAL_SPREAD)
+        self.register_buffer("start", centre + torch.randn(wiring.shape[1]) * _INITIAL_SPREAD)
         self.scale = nn.Parameter(torch.randn(wiring.shape) * scale)
         self.bias = nn.Parameter(torch.zeros(wiring.shape[1]))
+        self.curves = curves
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
-        return torch.addmm(self.start + self.bias, bounded(X), self.scale * self.wiring)
+        inputs = bounded(X)
+        if self.curves is not None:
+            inputs = torch.cat([inputs, self.curves(X)], dim=1)
+        return torch.addmm(self.start + self.bias, inputs, self.scale * self.wiring)
 
 
 class _AmplitudeAngles(nn.Module):
@@ -102,9 +111,11 @@ class _CircuitClassifier(CircuitNetwork):
         self.jitter = model.jitter * (
             model.train_circuit and not isinstance(angles, _AmplitudeAngles)
         )
+        self.sparsity = model.sparsity if model._has_curves() else 0.0
         self.measured = model._measured()
         self.readout = nn.Linear(len(self.measured), model._n_outputs)
-        nn.init.uniform_(self.readout.weight, -0.2, 0.2)
+        bound = 0.2 * min(1, math.sqrt(10 / len(self.measured)))
+        nn.init.uniform_(self.readout.weight, -bound, bound)
         nn.init.zeros_(self.readout.bias)
 
     def request(self, X: torch.Tensor) -> Request:
@@ -116,9 +127,15 @@ class _CircuitClassifier(CircuitNetwork):
     def scores(self, result: torch.Tensor) -> torch.Tensor:
         return self.readout(result) * _READOUT_GAIN
 
+    def sparse_weights(self) -> list[tuple[nn.Parameter, float]]:
+        if not self.sparsity:
+            return []
+        names = ("scale", "curves.rises")
+        return [(self.angles.get_parameter(name), self.sparsity) for name in names]
+
 
 @estimator
-class VariationalClassifier(CircuitModel, Classifier, TorchModel):
+class VariationalClassifier(CircuitModel, Classifier, CurvedModel):
     """A trained circuit whose log-odds are a weighted sum of each qubit's ⟨Z⟩.
 
     With angle encoding, every rotation's angle is a trained bias plus `features_per_angle`
@@ -154,7 +171,7 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
 
     scaling: Scaling = "quantile"
     n_layers: Layers = 6
-    features_per_angle: PositiveInt = 8
+    features_per_angle: PositiveInt = 64
     hybrid: bool = False
     readout: tuple[Any, ...] | Any = None
     train_circuit: bool = True
@@ -163,6 +180,9 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
     weight_decay: NonNegativeFloat = 0.1
     max_epochs: NonNegativeInt = 100
     patience: PositiveInt = 12
+
+    _reads_expectations = True
+    _angle_centre: ClassVar[float] = 0.0
 
     def controls(self) -> Mapping[str, Control]:
         untrained = {UNTRAINED: Control({"train_circuit": False})} if self.train_circuit else {}
@@ -194,7 +214,8 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
         sizes = {n: w.numel() for n, w in self.network().named_parameters() if w.requires_grad}
         sizes.pop("angles.bias", None)
         if self.circuit is None and self.wiring_ is not None and self.train_circuit:
-            sizes["angles.scale"] = int(np.count_nonzero(self.wiring_))
+            wiring = self.weights_["angles.wiring"]
+            sizes["angles.scale"] = int(np.count_nonzero(wiring))
         return sum(sizes.values())
 
     def _space(self) -> Space:
@@ -205,7 +226,7 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
         if not self._continues() and self.circuit is None:
-            self._build(train.X.shape[1])
+            self._build(train, validation, rng)
         elif not self._continues():
             own = self._user_circuit(train.X.shape[1], self.readout)
             self.circuit_, self.wiring_, self.readout_ = own.circuit, own.wiring(), own.readout
@@ -214,12 +235,17 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
             self._measure_range(train, validation)
         super()._fit(train, validation, rng)
 
+    def _has_curves(self) -> bool:
+        """A user's circuit and amplitudes get the features as they are."""
+        return self.n_knots > 0 and self.circuit is None and self.wiring_ is not None
+
     def _measured(self) -> Sequence[SparsePauliOp]:
         if self.circuit is not None:
             return self.readout_
         return single_qubit_paulis(self.circuit_.num_qubits)
 
-    def _build(self, n_features: int) -> None:
+    def _build(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
+        n_features = train.X.shape[1]
         own_map = not isinstance(self.encoding, str)
         inputs = self.encoding.num_parameters if own_map and self.hybrid else n_features  # type: ignore[union-attr]
         encoding = self._encoding(self.n_layers, inputs)
@@ -243,7 +269,7 @@ class VariationalClassifier(CircuitModel, Classifier, TorchModel):
             angles = _AmplitudeAngles(len(self.scaler_.columns), n_trained, self.hybrid)
         else:
             scale = _INITIAL_SCALE if self.train_circuit else _UNTRAINED_SCALE
-            angles = _LinearAngles(self.wiring_, scale)
+            angles = _LinearAngles(self.wiring_, scale, self._angle_centre, self._curves())
         return _CircuitClassifier(self, angles)
 
     def observables(self) -> Sequence[SparsePauliOp]:

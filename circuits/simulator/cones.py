@@ -1,7 +1,7 @@
 """Which gates and qubits can affect which. Sets of qubits are bit masks."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from operator import or_
 from typing import NamedTuple
@@ -13,6 +13,9 @@ from qrmm.circuits.simulator.walk import MAX_QUBITS
 class Pauli(NamedTuple):
     x_mask: int
     z_mask: int
+
+    def on_bits(self, bit_of: Mapping[int, int]) -> "Pauli":
+        return Pauli(*(union(1 << bit_of[qubit] for qubit in members(mask)) for mask in self))
 
 
 class Needs(NamedTuple):
@@ -28,7 +31,12 @@ def union(masks: Iterable[int]) -> int:
 
 
 def members(mask: int) -> list[int]:
-    return [qubit for qubit in range(mask.bit_length()) if mask >> qubit & 1]
+    found = []
+    while mask:
+        lowest = mask & -mask
+        found.append(lowest.bit_length() - 1)
+        mask ^= lowest
+    return found
 
 
 def light_cone(gates: Sequence[Gate], x_mask: int, z_mask: int) -> list[Gate]:
@@ -52,9 +60,11 @@ def light_cone(gates: Sequence[Gate], x_mask: int, z_mask: int) -> list[Gate]:
     return kept[::-1]
 
 
-def needs(gates: Iterable[Gate]) -> Needs:
+def needs(gates: Sequence[Gate], measured: int = 0) -> Needs:
     """A gate commutes with every earlier one that needs a qubit which it does not."""
-    x, z = ([1 << qubit for qubit in range(MAX_QUBITS)] for _ in "xz")
+    highest = max((qubit for gate in gates for qubit in qubits_of(gate)), default=0)
+    n_qubits = max(highest + 1, measured.bit_length())
+    x, z = ([1 << qubit for qubit in range(n_qubits)] for _ in "xz")
     found = []
     for gate in gates:
         if isinstance(gate, Rotation):
@@ -71,13 +81,18 @@ def needs(gates: Iterable[Gate]) -> Needs:
     return Needs(found, x, z)
 
 
-def narrower_groups(gates: Sequence[Gate], paulis: Iterable[Pauli]) -> list[list[Pauli]]:
-    """The strings grouped by light cone, if those states together are no larger than the whole."""
-    _, x, z = needs(gates)
-    cones = {
+def cones_of(gates: Sequence[Gate], paulis: Sequence[Pauli]) -> dict[Pauli, int]:
+    """The qubits in each string's past light cone."""
+    _, x, z = needs(gates, union(pauli.x_mask | pauli.z_mask for pauli in paulis))
+    return {
         pauli: union([*(x[q] for q in members(pauli[0])), *(z[q] for q in members(pauli[1]))])
         for pauli in paulis
     }
+
+
+def narrower_groups(gates: Sequence[Gate], paulis: Sequence[Pauli]) -> list[list[Pauli]]:
+    """The strings grouped by light cone, if those states together are no larger than the whole."""
+    cones = cones_of(gates, paulis)
     groups: dict[int, list[Pauli]] = {}
     room = 1 << union(cones.values()).bit_count()
     for pauli, cone in sorted(cones.items(), key=lambda item: -item[1].bit_count()):

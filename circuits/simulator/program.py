@@ -95,7 +95,7 @@ def paulis_program(gates: Sequence[Gate], paulis: Sequence[Pauli]) -> tuple[Prog
     )
     builder, order = _Builder(), []
     for group, plan, bit_of in parts:
-        moved = {Pauli(*(union(1 << bit_of[q] for q in members(m)) for m in p)): p for p in group}
+        moved = {pauli.on_bits(bit_of): pauli for pauli in group}
         builder.add_part(plan)
         order += [moved[pauli] for pauli in _add_readouts(builder.readouts, moved, plan.width)]
     return builder.program(len(order)), order

@@ -8,11 +8,12 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
+from qrmm.learning.curves import CURVES_PER_FEATURE, CurvedModel, Curves
 from qrmm.learning.declarations import DESCENT, Space
 from qrmm.learning.estimators import Classifier
 from qrmm.learning.parameters import estimator
 from qrmm.learning.scaling import Scaling
-from qrmm.learning.training import Network, TorchModel
+from qrmm.learning.training import Network
 
 Widths = tuple[Annotated[int, Field(ge=1, le=16_384)], ...]
 _ACTIVATIONS = {"relu": nn.ReLU, "silu": nn.SiLU, "sigmoid": nn.Sigmoid}
@@ -40,19 +41,26 @@ class _Dropout(nn.Dropout):
 
 
 class _Perceptron(Network):
-    def __init__(self, layers: nn.Sequential) -> None:
+    def __init__(self, layers: nn.Sequential, curves: Curves | None, sparsity: float) -> None:
         super().__init__()
-        self.layers = layers
+        self.layers, self.curves, self.sparsity = layers, curves, sparsity
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
-        return self.layers(X)
+        return self.layers(X if self.curves is None else torch.cat([X, self.curves(X)], dim=1))
+
+    def sparse_weights(self) -> list[tuple[nn.Parameter, float]]:
+        if self.curves is None:
+            return []
+        first = self.layers.get_parameter("0.weight")
+        return [(first, self.sparsity), (self.curves.rises, self.sparsity)]
 
 
 @estimator
-class MLPClassifier(Classifier, TorchModel):
+class MLPClassifier(Classifier, CurvedModel):
     """The C46 paper's multilayer perceptron: two hidden layers and dropout.
 
-    The paper has `activation="relu"` and `scaling="standard"`. The defaults here score higher.
+    The paper has `activation="relu"`, `scaling="standard"` and `n_knots=0`, so no trained curves.
+    The defaults here score higher.
     """
 
     scaling: Scaling = "quantile"
@@ -73,5 +81,8 @@ class MLPClassifier(Classifier, TorchModel):
         }
 
     def _network(self) -> Network:
-        widths = (len(self.scaler_.columns), *self.hidden, self._n_outputs)
-        return _Perceptron(dense_layers(widths, self.activation, self.dropout))
+        curves = self._curves()
+        inputs = len(self.scaler_.columns) * (1 if curves is None else 1 + CURVES_PER_FEATURE)
+        widths = (inputs, *self.hidden, self._n_outputs)
+        layers = dense_layers(widths, self.activation, self.dropout)
+        return _Perceptron(layers, curves, self.sparsity)

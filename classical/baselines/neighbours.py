@@ -2,34 +2,25 @@
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
 
-from qrmm.learning.data import Rows
-from qrmm.learning.estimators import Detector, Scorer
+from qrmm.learning.estimators import Scorer
+from qrmm.learning.neighbours import NeighbourSearch
 from qrmm.learning.parameters import estimator
 
 _ROWS_AT_ONCE = 512
 
 
 @estimator
-class NeighboursDetector(Detector):
+class NeighboursDetector(NeighbourSearch):
     """The score is the mean distance to the `n_neighbours` nearest training events.
 
-    Those are searched among at most `max_events`, drawn in proportion to their weights.
+    Those are searched among at most `max_events`, drawn in proportion to their weights, or among
+    the centres of `n_landmarks` clusters of them.
     """
-
-    whiten: bool = True
-    n_neighbours: PositiveInt = 10
-    max_events: PositiveInt = 20_000
-
-    _needs_validation = False
-
-    def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
-        self.events_ = train.X[train.draw(min(len(train), self.max_events), rng)]
 
     def _scorer(self) -> Scorer:
         events = torch.tensor(self.events_)
-        count, squares = min(self.n_neighbours, len(events)), events.square().sum(1)
+        count, squares = self._n_nearest, events.square().sum(1)
 
         def mean_distance(rows: torch.Tensor) -> torch.Tensor:
             # One matrix product finds the neighbours. Its rounding would blur small distances.

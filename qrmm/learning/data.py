@@ -45,6 +45,10 @@ class Rows:
     def __getitem__(self, index: Any) -> Self:
         return type(self)(self.X[index], self.y[index], self.weights[index])
 
+    def joined(self, other: Self) -> Self:
+        pairs = (self.X, other.X), (self.y, other.y), (self.weights, other.weights)
+        return type(self)(*map(np.concatenate, pairs))
+
     def balanced(self) -> Self:
         """With equal class totals and a mean weight of 1."""
         weights = self.weights / np.bincount(self.y, self.weights)[self.y]

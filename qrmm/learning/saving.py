@@ -13,6 +13,8 @@ from qrmm.learning.encoding import NotStorableError, decode, encode, model_class
 from qrmm.learning.estimators import Model
 
 MODEL_FILE = hdf5.Format("model", 2)
+# Parameters that version 1 lacks, where their default is not what its models did.
+_ABSENT_IN_VERSION_1 = {"VariationalClassifier": {"n_knots": 0}, "MLPClassifier": {"n_knots": 0}}
 
 
 def save(model: Model, path: PathLike) -> None:
@@ -41,7 +43,9 @@ def load(path: PathLike) -> Model:
         content = json.loads(text, object_hook=lambda node: decode(node, file))
         if isinstance(content, Model):
             return content
-        return model_from(content | {"state": _state_of_version_1(content["state"])})
+        parameters = _ABSENT_IN_VERSION_1.get(content["model"], {}) | content["parameters"]
+        state = _state_of_version_1(content["state"])
+        return model_from(content | {"parameters": parameters, "state": state})
 
 
 def _state_of_version_1(state: dict[str, Any]) -> dict[str, Any]:

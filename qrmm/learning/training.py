@@ -35,6 +35,10 @@ class Network(nn.Module):
     def losses(self, X: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
         return cross_entropies(self(X), y)
 
+    def sparse_weights(self) -> list[tuple[nn.Parameter, float]]:
+        """The weights under an L1 penalty, each with its strength."""
+        return []
+
 
 class _AdamW:
     """On one flat vector. `torch.optim.AdamW` takes a second to import, and more for each step."""
@@ -61,6 +65,14 @@ class _AdamW:
             eps=1e-8,
             maximize=False,
         )
+
+
+def _penalties(network: Network, parameters: list[nn.Parameter]) -> torch.Tensor | None:
+    """The L1 strength for each entry of the flat vector of weights."""
+    strengths = {id(weights): strength for weights, strength in network.sparse_weights()}
+    if not any(strengths.values()):
+        return None
+    return parameters_to_vector(torch.full_like(p, strengths.get(id(p), 0.0)) for p in parameters)
 
 
 @estimator
@@ -131,6 +143,7 @@ class TorchModel(Model):
         vector_to_parameters(current, parameters)  # they are now views of `current`
         average, best = current.clone(), current.clone()
         optimiser = _AdamW(current, self.learning_rate, self.weight_decay)
+        penalties = _penalties(network, parameters)
         X, y = (torch.from_numpy(array).to(current.device) for array in (train.X, train.y))
         batch_size = min(self.batch_size, len(train))
         steps = max(_MIN_STEPS_PER_EPOCH, min(len(train), _MAX_ROWS_PER_EPOCH) // batch_size)
@@ -148,7 +161,10 @@ class TorchModel(Model):
                 for batch in order.split(batch_size):
                     loss = network.losses(X.index_select(0, batch), y[batch]).mean()
                     slopes = torch.autograd.grad(loss, parameters, materialize_grads=True)
-                    optimiser.step(torch.cat([slope.reshape(-1) for slope in slopes]))
+                    gradient = torch.cat([slope.reshape(-1) for slope in slopes])
+                    if penalties is not None:
+                        gradient.addcmul_(penalties, current.sign())
+                    optimiser.step(gradient)
                     average.lerp_(current, 1 / (1 + epoch * steps * _AVERAGED_SHARE))
                     bar.update()
 
