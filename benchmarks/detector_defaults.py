@@ -22,6 +22,7 @@ TRIALS = {
         *SCALINGS,
         *({"n_latent": n} for n in (1, 4, 6)),
         *({"similarity": s} for s in (0.5, 0.95)),
+        {"max_epochs": 0},
     ],
     "ae": [*SCALINGS, *({"latent": n} for n in (1, 2, 4, 8, 16))],
     "vae": [
@@ -34,6 +35,9 @@ TRIALS = {
     "iforest": SCALINGS,
     "mahalanobis": [{"scaling": "standard"}, {"scaling": "quantile"}],
     "knn": [*SCALINGS, *({"n_neighbours": n} for n in (3, 30))],
+    "knn-landmarks": [{"n_landmarks": n} for n in (32, 1000)],
+    "qknn": [*({"n_landmarks": n} for n in (32, 1000)), *({"n_neighbours": n} for n in (1, 10))],
+    "flow": [{"whiten": False}, *({"smearing": width} for width in (0.1, 0.3, 1.2))],
 }
 SEEDS = (0, 1, 2)
 

@@ -20,6 +20,8 @@ from qiskit.circuit import (
 )
 from qiskit.quantum_info import SparsePauliOp, Statevector
 
+from qrmm.circuits.layers import single_qubit_paulis
+from qrmm.circuits.simulator.walk import MAX_QUBITS
 from qrmm.core.errors import InputError
 
 INPUTS, WEIGHTS = "x", "weights"
@@ -68,8 +70,13 @@ def traced(
             f"({type(error).__name__}: {error}). Its angles must be arithmetic or NumPy functions "
             "of its arguments. For AmplitudeEmbedding, use encoding='amplitude'."
         ) from error
+    if len(wires) > MAX_QUBITS:
+        raise InputError(
+            f"A PennyLane function has at most {MAX_QUBITS} wires, as its translation is checked "
+            f"on the whole state: {name} has {len(wires)}. Give a Qiskit circuit."
+        )
     _require_same_state(function, circuit, symbols, wires)
-    return circuit, [_observable(one, wires) for one in tape.measurements if one.obs is not None]
+    return circuit, [found for one in tape.measurements for found in _observables(one, wires)]
 
 
 def _ordered(wires: Sequence[Any]) -> list[Any]:
@@ -92,7 +99,10 @@ def _angle(value: Any) -> Any:
     return value if isinstance(value, ParameterExpression) else float(np.real(value))
 
 
-def _observable(measurement: Any, wires: list[Any]) -> SparsePauliOp:
+def _observables(measurement: Any, wires: list[Any]) -> list[SparsePauliOp]:
+    """Probabilities or samples of some wires count as Z on each of them."""
+    if measurement.obs is None:
+        return [single_qubit_paulis(len(wires))[wires.index(wire)] for wire in measurement.wires]
     sentence = measurement.obs.pauli_rep
     if not isinstance(measurement, qml.measurements.ExpectationMP) or sentence is None:
         raise InputError(f"qrmm reads out expectations of Pauli operators, not {measurement}.")
@@ -100,7 +110,7 @@ def _observable(measurement: Any, wires: list[Any]) -> SparsePauliOp:
         ("".join(word.values()), [wires.index(wire) for wire in word], coefficient)
         for word, coefficient in sentence.items()
     ]
-    return SparsePauliOp.from_sparse_list(terms, len(wires))
+    return [SparsePauliOp.from_sparse_list(terms, len(wires))]
 
 
 def _require_same_state(

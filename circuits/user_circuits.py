@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from qiskit import QuantumCircuit, qasm3, qpy
+from qiskit import QuantumCircuit, qpy
 from qiskit.circuit import Parameter
 from qiskit.converters import circuit_to_dag
 from qiskit.quantum_info import SparsePauliOp
@@ -23,6 +23,11 @@ class UserCircuit:
     circuit: QuantumCircuit  # without measurements
     inputs: tuple[str, ...] | None  # the names of the parameters that take the features, in order
     readout: tuple[SparsePauliOp, ...]
+
+    def measured_qubits(self) -> tuple[int, ...]:
+        """Those on which the readout acts."""
+        used = np.any([(o.paulis.x | o.paulis.z).any(axis=0) for o in self.readout], axis=0)
+        return tuple(np.flatnonzero(used).tolist())
 
     def wiring(self) -> np.ndarray:
         """Inputs × parameters: 1 where the parameter is that input."""
@@ -57,6 +62,8 @@ def user_circuit(
 
 
 def read_circuit(path: Path) -> QuantumCircuit:
+    from qrmm.circuits.qasm import circuit_from_qasm3
+
     with path.open("rb") as file:
         if file.read(6) == b"QISKIT":
             file.seek(0)
@@ -66,10 +73,13 @@ def read_circuit(path: Path) -> QuantumCircuit:
                 raise InputError(f"{path} holds {len(circuits)} circuits. Store one in a file.")
             return circuits[0]
     try:
-        return qasm3.loads(path.read_text("utf-8-sig"))
+        return circuit_from_qasm3(path.read_text("utf-8-sig"))
     except Exception as error:  # the parser has errors of several kinds
         detail = " ".join(str(error).split())[:200] or "its syntax is wrong"
-        raise InputError(f"{path} is neither QPY nor valid OpenQASM 3: {detail}") from error
+        raise InputError(
+            f"{path} is neither QPY nor valid OpenQASM 3 ({detail}). If Qiskit wrote it, "
+            "call decompose() on the circuit first, or store it as QPY."
+        ) from error
 
 
 def _without_measurements(circuit: QuantumCircuit) -> tuple[QuantumCircuit, list[SparsePauliOp]]:

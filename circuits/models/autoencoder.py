@@ -68,8 +68,9 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
     `loss_floor_` the lowest that any circuit could reach on them with this encoding.
 
     `circuit` is an ansatz of your own, which follows the encoding. With `inputs` it is the whole
-    circuit: those take the features, within `input_range` if that is given. Its trash is all but
-    its first `n_latent` qubits, or the qubits in `trash`.
+    circuit: those take the features, within `input_range` if that is given. Its trash is the
+    qubits in `trash`, or those that it measures if it leaves some out, or else all but its first
+    `n_latent`.
     """
 
     whiten: bool = True
@@ -145,6 +146,8 @@ class QuantumAutoencoder(CircuitModel, Detector, TorchModel):
         if not n_trained:
             raise InputError("The autoencoder's circuit has no parameter to train.")
         self._choose_trash(encoder.num_qubits)
+        if self.trash is None and 0 < len(own.measured_qubits()) < encoder.num_qubits:
+            self.trash_qubits_ = own.measured_qubits()
         self.initial_angles_ = rng.normal(0, _USER_ANGLE_SPREAD, n_trained)
         self._choose_scale(encoder, train, rng)
 

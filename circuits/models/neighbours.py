@@ -31,7 +31,7 @@ class QuantumNeighboursDetector(CircuitModel, NeighbourSearch):
     whiten: bool = True
     n_layers: Layers = 4
     n_neighbours: PositiveInt = 3
-    n_landmarks: Landmarks | None = 1000
+    n_landmarks: Landmarks | None = 256
     similarity: Fraction = 0.8
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:

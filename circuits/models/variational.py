@@ -170,7 +170,7 @@ class VariationalClassifier(CircuitModel, Classifier, CurvedModel):
     """
 
     scaling: Scaling = "quantile"
-    n_layers: Layers = 6
+    n_layers: Layers = 4
     features_per_angle: PositiveInt = 64
     hybrid: bool = False
     readout: tuple[Any, ...] | Any = None

@@ -3,11 +3,10 @@
 import math
 
 import numpy as np
-from pydantic import NonNegativeFloat, NonNegativeInt
+from pydantic import NonNegativeInt
 
 from qrmm.circuits.graphs import edges_of, features_on_qubits
 from qrmm.circuits.layers import layered_circuit, slots
-from qrmm.circuits.models.base import Layers
 from qrmm.circuits.models.variational import VariationalClassifier
 from qrmm.core.errors import InputError
 from qrmm.learning.data import Rows
@@ -40,8 +39,6 @@ class WideClassifier(VariationalClassifier):
     """
 
     graph: str | tuple[tuple[NonNegativeInt, NonNegativeInt], ...] = "line"
-    n_layers: Layers = 3
-    sparsity: NonNegativeFloat = 1e-4
 
     _angle_centre = math.pi / 2  # near |0⟩, a CZ does nothing
 
@@ -54,9 +51,12 @@ class WideClassifier(VariationalClassifier):
         if hasattr(self, "circuit_"):
             self._check_qubits(self.circuit_.num_qubits)
 
+    def options(self) -> dict[str, str]:
+        return {name: path for name, path in super().options().items() if name not in _FIXED}
+
     def _space(self) -> Space:
         space = {name: values for name, values in super()._space().items() if name not in _FIXED}
-        return {**space, "n_layers": (2, 4)}
+        return {**space, "n_layers": (2, 5)}
 
     def _build(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:
         n_qubits = train.X.shape[1]

@@ -33,9 +33,10 @@ class FlowDetector(Detector, TorchModel):
     Events are scored as they are.
     """
 
+    whiten: bool = True
     n_transforms: PositiveInt = 3
     hidden: Widths = (128, 128)
-    smearing: PositiveFloat = 0.3
+    smearing: PositiveFloat = 0.8
     max_epochs: NonNegativeInt = 100
 
     def _network(self) -> Network:

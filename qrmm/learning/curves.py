@@ -63,7 +63,7 @@ class CurvedModel(TorchModel):
     """
 
     n_knots: Annotated[int, Field(ge=0, le=256)] = 24
-    sparsity: NonNegativeFloat = 1e-4
+    sparsity: NonNegativeFloat = 3e-5
 
     def _has_curves(self) -> bool:
         return self.n_knots > 0

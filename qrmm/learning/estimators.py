@@ -81,6 +81,14 @@ class Model(Checked):
         """The model that gives the scores: this one, or the last step of its pipeline."""
         return self
 
+    def with_core(self, core: "Model") -> "Model | None":
+        """Another model behind this one's preparing steps, if it has any."""
+        return None
+
+    def caveats(self) -> list[str]:
+        """What a reader of a comparison should know, as sentences that lack their subject."""
+        return []
+
     def core_inputs(self, X: Any) -> Any:
         """What `core()` is given for these events."""
         return X

@@ -4,41 +4,66 @@ It then gets the same weights, validation events, seeds and checks as the built-
 """
 
 import copy
+import inspect
 import random
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
+from types import CodeType, FunctionType, MethodType
 from typing import Any, Self
 
 import numpy as np
 import torch
-from sklearn.base import clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.compose import ColumnTransformer
+from sklearn.model_selection._search import BaseSearchCV
 from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from qrmm.core.errors import InputError
 from qrmm.learning.data import Rows, draw_by_weight
-from qrmm.learning.declarations import Control, Learns, Space
+from qrmm.learning.declarations import UNENTANGLED, Control, Learns, Space
 from qrmm.learning.estimators import Classifier, Detector, Model, Scorer
 from qrmm.learning.parameters import estimator
 from qrmm.learning.scaling import Scaling
 
-_QUANTUM_LIBRARIES = ("qiskit_machine_learning", "pennylane")
+_QUANTUM_LIBRARIES = {"qiskit_machine_learning", "pennylane"}
 
 
 def final_step(model: Any) -> Any:
     return final_step(model[-1]) if type(model) is Pipeline else model
 
 
-def holds_circuit(part: Any) -> bool:
-    """Whether an object says that it is quantum, or is from a library of quantum models."""
+def holds_circuit(part: Any, depth: int = 3) -> bool:
+    """Whether an object says that it is quantum, or is from a library of quantum models.
+
+    A function, such as a kernel, is quantum if something that it calls is.
+    """
     libraries = {cls.__module__.partition(".")[0] for cls in type(part).__mro__}
-    return getattr(part, "is_quantum", False) is True or not libraries.isdisjoint(
-        _QUANTUM_LIBRARIES
-    )
+    if getattr(part, "is_quantum", False) is True or libraries & _QUANTUM_LIBRARIES:
+        return True
+    return depth > 0 and any(holds_circuit(inner, depth - 1) for inner in _used_by(part))
+
+
+def _used_by(part: Any) -> list[Any]:
+    if isinstance(part, MethodType):
+        return [part.__self__]
+    if isinstance(part, partial):
+        return [part.func, *part.args, *part.keywords.values()]
+    if not isinstance(part, FunctionType):
+        return []
+    codes = [part.__code__, *(c for c in part.__code__.co_consts if isinstance(c, CodeType))]
+    named = [part.__globals__.get(name) for code in codes for name in code.co_names]
+    return [*named, *inspect.getclosurevars(part).nonlocals.values()]
+
+
+def hidden_twins(model: Model) -> Mapping[str, Control]:
+    """The controls of a model whose circuit, if it has one, qrmm cannot reach."""
+    reason = "qrmm cannot see its circuit; declare one with qrmm.register(controls=)"
+    return {UNENTANGLED: Control(impossible=reason)} if model.is_quantum else {}
 
 
 @estimator
@@ -95,7 +120,7 @@ class ForeignModel(Model):
         return self._own_final.tuning_space() if self._own_final else {}
 
     def controls(self) -> Mapping[str, Control]:
-        return self._own_final.controls() if self._own_final else {}
+        return self._own_final.controls() if self._own_final else hidden_twins(self)
 
     def check_parameters(self) -> None:
         super().check_parameters()
@@ -112,6 +137,12 @@ class ForeignModel(Model):
 
     def core(self) -> Model:
         return self._own_final.core() if self._own_final else self
+
+    def with_core(self, core: Model) -> Model | None:
+        *earlier, (name, _) = _steps(self._template)
+        if not earlier:
+            return None
+        return clone(self).set_params(estimator=Pipeline([*earlier, (name, core)]))
 
     def core_inputs(self, X: Any) -> Any:
         if self._own_final is None:
@@ -154,16 +185,18 @@ class ForeignModel(Model):
         more: dict[str, Any] = {}
         if isinstance(final, LocalOutlierFactor):
             final.set_params(novelty=True)  # or it could score no other events
+        if getattr(final, "decision_function_shape", None) == "ovo":
+            final.set_params(decision_function_shape="ovr")  # a score for each class, not each pair
         if isinstance(final, Model):
             more = {"X_val": validation.X, "sample_weight_val": validation.weights}
             more |= {"y_val": validation.y} if self.learns is Learns.LABELS else {}
         elif self._stops_early(final):
             more = {"eval_set": [(validation.X, validation.y)], "verbose": False}
             more["sample_weight_eval_set"] = [validation.weights]
-        if not has_fit_parameter(final, "sample_weight"):
+        if (keyword := _weight_keyword(final)) is None:
             train = _drawn_by_weight(train, rng)
         elif np.ptp(train.weights) > 1e-9:
-            more["sample_weight"] = train.weights
+            more[keyword] = train.weights
         if self.learns is Learns.LABELS:
             final.fit(train.X, train.y, **more)
         else:
@@ -210,6 +243,11 @@ class ForeignClassifier(ForeignModel, Classifier):  # type: ignore[override]
             scores = np.asarray(final.decision_function(X))
         elif hasattr(final, "predict_proba"):
             scores = np.log(np.asarray(final.predict_proba(X), float).clip(1e-30))
+        elif isinstance(final, ClassifierMixin):
+            raise InputError(
+                f"{type(final).__name__} gives only labels, and an AUC needs scores: "
+                "it must have decision_function or predict_proba."
+            )
         else:
             scores = np.asarray(final.predict(X))
         scores = scores.reshape(len(scores), -1)
@@ -254,6 +292,16 @@ def _steps(model: Any) -> list[tuple[str, Any]]:
     if type(last) is not Pipeline:
         return [*earlier, (name, last)]
     return [*earlier, *((f"{name}-{inner}", step) for inner, step in _steps(last))]
+
+
+def _weight_keyword(model: Any) -> str | None:
+    """The name under which its `fit` takes event weights, if it does."""
+    if isinstance(model, BaseSearchCV):
+        return _weight_keyword(model.estimator)
+    if isinstance(model, Pipeline):
+        inner = _weight_keyword(model[-1])
+        return inner and f"{model.steps[-1][0]}__{inner}"
+    return "sample_weight" if has_fit_parameter(model, "sample_weight") else None
 
 
 def _drawn_by_weight(rows: Rows, rng: np.random.Generator) -> Rows:

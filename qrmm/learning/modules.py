@@ -1,6 +1,7 @@
 """A user's torch module as a qrmm model, trained by the loop that the built-in ones use."""
 
 import copy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ import torch
 from torch import nn
 
 from qrmm.core.errors import InputError
-from qrmm.learning.declarations import DESCENT, Space
+from qrmm.learning.declarations import DESCENT, Control, Space
 from qrmm.learning.estimators import Classifier, Detector, Scorer
-from qrmm.learning.foreign import holds_circuit
+from qrmm.learning.foreign import hidden_twins, holds_circuit
 from qrmm.learning.parameters import estimator
 from qrmm.learning.scaling import Scaling
 from qrmm.learning.training import Network, TorchModel
@@ -60,6 +61,27 @@ class ModuleModel(TorchModel):
     @property
     def is_quantum(self) -> bool:  # type: ignore[override]
         return any(map(holds_circuit, self.module.modules()))
+
+    def controls(self) -> Mapping[str, Control]:
+        return hidden_twins(self)
+
+    def caveats(self) -> list[str]:
+        with torch.random.fork_rng([]):
+            draws = [dict(_reset(copy.deepcopy(self.module)).named_parameters()) for _ in range(2)]
+        kept = [
+            name
+            for name, weights in draws[0].items()
+            if weights.requires_grad
+            and not nn.parameter.is_lazy(weights)
+            and weights.unique().numel() > 1  # a constant start has no randomness to cover
+            and torch.equal(weights, draws[1][name])
+        ]
+        if not kept:
+            return []
+        return [
+            f"starts every seed from the given values of {', '.join(kept)}, so its interval "
+            "leaves out their choice. Draw them in a method reset_parameters() of their module."
+        ]
 
     def module_at_rest(self) -> nn.Module:
         """A copy without the random weights that every fit draws anew."""

@@ -14,7 +14,7 @@ from qrmm.study.description import Study
 from qrmm.study.fit.cells import Cell, Probe
 from qrmm.study.fit.fingerprint import versions
 from qrmm.study.fit.jobs import Log, fill
-from qrmm.study.plan.contenders import Contender, plan
+from qrmm.study.plan.contenders import Contender, Plan, plan
 from qrmm.study.plan.references import challengers
 from qrmm.study.plan.variants import shown
 from qrmm.study.results import Failure, Result, Run
@@ -57,7 +57,7 @@ def run_study(study: Study, folder: Path, log: Log | None = None) -> Run:
         tuple(best_columns(planned.contenders)),
         tuple(arena.failures),
         tuple(dict.fromkeys(text for data in planned.datasets for text in data.warnings)),
-        tuple(dict.fromkeys(_notes(planned.notes, planned.datasets, results))),
+        tuple(dict.fromkeys(_notes(planned, results))),
     )
 
 
@@ -150,12 +150,19 @@ def _results(all_scored: Sequence[Scored], arena: _Arena, folder: Path) -> Itera
         )
 
 
-def _notes(of_plan: list[str], datasets: Sequence, results: Sequence[Result]) -> Iterator[str]:
-    yield from (note for data in datasets for note in data.notes)
-    yield from of_plan
+def _notes(planned: Plan, results: Sequence[Result]) -> Iterator[str]:
+    yield from (note for data in planned.datasets for note in data.notes)
+    yield from planned.notes
+    for contender in planned.contenders:
+        yield from (f"{contender.variant.label} {text}" for text in contender.model.caveats())
     for result in results:
         if result.fit and result.fit.why_not_stored:
             yield f"Only the scores of {result.entrant.model} are kept. {result.fit.why_not_stored}"
+        if result.fit and (tuned := result.fit.tuned) and tuned.errors:
+            yield (
+                f"{len(tuned.errors)} of {result.entrant.model}'s {len(tuned.validation_aucs)} "
+                f"tuning trials failed, so it is less tuned than its rivals: {tuned.errors[0]}"
+            )
         if result.entrant.scored_elsewhere:
             yield (
                 f"{result.entrant.model} was scored elsewhere, so qrmm cannot know whether it saw "

@@ -41,7 +41,8 @@ class BackendRole(StrEnum):
 @record
 class Tuning:
     options: FrozenMap[Any]  # of the best trial
-    validation_aucs: tuple[float, ...]
+    validation_aucs: tuple[float, ...]  # zero for a trial that failed
+    errors: tuple[str, ...] = ()
 
 
 @record

@@ -110,10 +110,8 @@ def test_device_noise_agrees_with_aers_density_matrix_on_the_same_qubits(mitigat
     aer = resolve_backend({"kind": "aer", "layout": [0, 1, 2, 3], **settings})
     expected = aer.run(Expectations(small, values, observables))
     ours = {"kind": "simulator", "shots": 200_000, "layout": [*idle, 0, 1, 2, 3], **settings}
-    if mitigation == "none":  # with these, the outcomes take more than one word
-        measured = single_qubit_paulis(70)
-    else:
-        measured = single_qubit_paulis(70)[-4:]
+    # With all 70 measured, an outcome takes more than one word.
+    measured = single_qubit_paulis(70)[0 if mitigation == "none" else -4 :]
     found = resolve_backend(ours).run(Expectations(wide, values, measured))[:, -4:]
 
     exact = Simulator(small).expectation(values, observables)

@@ -4,14 +4,18 @@ It is the same in every process, which that of a pickle is not. An installed lib
 its version, and the user's own code by its instructions and all that those refer to.
 """
 
+import ast
+import dis
 import hashlib
 import os
 import platform
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -107,6 +111,10 @@ class _Describer:
                 return value.get_state()
         if hasattr(value, "get_params"):
             return type(value), value.get_params(deep=False)
+        if hasattr(value, "to_numpy") and hasattr(value, "axes"):  # pandas
+            return value.to_numpy(), [axis.to_numpy() for axis in value.axes]
+        if not hasattr(value, "__dict__") and " at 0x" not in repr(value):
+            return type(value), repr(value)
         return type(value), getattr(value, "__name__", None), getattr(value, "__dict__", None)
 
 
@@ -129,7 +137,42 @@ def _library(name: str | None) -> tuple[str | None, str]:
 
 def _module(module: ModuleType) -> Any:
     path = getattr(module, "__file__", None)
-    return _library(module.__name__) if _is_installed(path) else Path(path).read_bytes()  # type: ignore[arg-type]
+    own = [] if _is_installed(path) else [Path(str(path))]
+    return _user_sources([module.__name__], own) or _library(module.__name__)
+
+
+def _user_sources(modules: Iterable[str], files: Iterable[Path] = ()) -> list[bytes]:
+    """The text of the user's packages among these modules, and of all that those import."""
+    texts: dict[Path, bytes] = {}
+    waiting = [*files, *(path for name in modules for path in _user_files(name))]
+    while waiting:
+        if (path := waiting.pop()) not in texts:
+            texts[path] = path.read_bytes()
+            waiting += [found for name in _imports(texts[path]) for found in _user_files(name)]
+    return sorted(texts.values())
+
+
+def _user_files(module: str) -> list[Path]:
+    """Every source file of its top-level package, unless that is an installed one."""
+    top = module.partition(".")[0]
+    try:
+        spec = find_spec(top) if top not in ("", "qrmm", "__main__") else None
+    except ValueError:  # a module that was made without a spec
+        return []
+    if spec is None:
+        return []
+    if folders := spec.submodule_search_locations:
+        return [p for f in folders if not _is_installed(f) for p in Path(f).rglob("*.py")]
+    return [Path(spec.origin)] if spec.has_location and not _is_installed(spec.origin) else []  # type: ignore[arg-type]
+
+
+def _imports(source: bytes) -> Iterator[str]:
+    with suppress(SyntaxError, ValueError):  # then it is not Python that runs
+        for node in ast.walk(ast.parse(source)):
+            if isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+                yield node.module
 
 
 def _function(function: FunctionType) -> Any:
@@ -142,6 +185,7 @@ def _function(function: FunctionType) -> Any:
         function.__kwdefaults__,
         _closure(function),
         used,
+        _user_sources(_imported_in(function.__code__)),
     )
 
 
@@ -161,6 +205,13 @@ def _closure(function: FunctionType) -> list[Any]:
 def _names_in(code: CodeType) -> set[str]:
     inner = (_names_in(constant) for constant in code.co_consts if isinstance(constant, CodeType))
     return set(code.co_names).union(*inner)
+
+
+def _imported_in(code: CodeType) -> Iterator[str]:
+    yield from (step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME")
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _imported_in(constant)
 
 
 def _class(cls: type) -> Any:

@@ -92,18 +92,21 @@ class Fit:
         search, best = optuna.create_study(direction="maximize", sampler=sampler), self._fitted({})
         aucs = [_validation_auc(best, self.events.validation)]
         chosen: dict[str, Any] = {}
+        errors: list[str] = []
         for _ in range(self.trials - 1 if self.space else 0):
             trial = search.ask()
             changes = {key: _suggest(trial, key, values) for key, values in self.space.items()}
             try:
                 model = self._fitted(changes)
                 aucs.append(_validation_auc(model, self.events.validation))
-            except ValueError:  # such as a loss that diverged, or settings that do not go together
+            except ValueError as error:  # such as a loss that diverged, or settings that clash
+                errors.append(str(error))
                 aucs.append(0.0)
             search.tell(trial, aucs[-1])
             if aucs[-1] > max(aucs[:-1]):
                 best, chosen = model, changes
-        return best, Tuning({key: shown(value) for key, value in chosen.items()}, tuple(aucs))
+        options = {key: shown(value) for key, value in chosen.items()}
+        return best, Tuning(options, tuple(aucs), tuple(errors))
 
     def _best_words(self, labelled: list[FeatureTable]) -> tuple[Model, dict[str, float]]:
         recipe = labelled[0].provenance.recipe

@@ -10,10 +10,11 @@ from dataclasses import replace
 from qrmm.learning.declarations import UNENTANGLED, Learns
 from qrmm.study.plan.contenders import Contender
 from qrmm.study.plan.registry import MODELS
+from qrmm.study.plan.specs import ModelSpec, giving
 from qrmm.study.plan.variants import Variant
 
 _CLASSIFIERS = ("bdt", "mlp", "svm", "linear")
-_DETECTORS = ("mahalanobis", "knn", "ocsvm", "iforest", "ae-paper")
+_DETECTORS = ("mahalanobis", "knn", "knn-landmarks", "ocsvm", "iforest", "ae-paper")
 # Trees see only each feature's order, and the paper's autoencoder is there for its own scaling.
 _NOT_RESCALED = ("bdt", "ae-paper")
 
@@ -21,7 +22,8 @@ _NOT_RESCALED = ("bdt", "ae-paper")
 def challengers(winner: Contender) -> Iterator[Contender]:
     """Each reference with its own scaling and with the winner's, and the unentangled twin."""
     core = winner.model.core()
-    for name in _CLASSIFIERS if winner.variant.spec.learns is Learns.LABELS else _DETECTORS:
+    names = _CLASSIFIERS if winner.variant.spec.learns is Learns.LABELS else _DETECTORS
+    for name in names:
         reference = Variant(MODELS[name], is_reference=True)
         yield winner.with_variant(reference)
         usual = reference.spec.template
@@ -33,6 +35,17 @@ def challengers(winner: Contender) -> Iterator[Contender]:
             yield winner.with_variant(
                 replace(reference, options=alike, shown=alike, scanned=tuple(alike))
             )
+    yield from _behind_the_same_steps(winner, names)
     for twin in winner.variant.twins():
         if twin.control == UNENTANGLED:
             yield replace(winner, variant=twin)
+
+
+def _behind_the_same_steps(winner: Contender, names: tuple[str, ...]) -> Iterator[Contender]:
+    """A pipeline's lead may come from its earlier steps, such as a choice of columns."""
+    for name in names:
+        model = winner.model.with_core(MODELS[name].build())
+        if model is not None and not model.is_quantum:
+            label = f"{name}-on-inputs-of-{winner.variant.label}"
+            spec = ModelSpec(label, giving(model), declared_task=winner.variant.spec.declared_task)
+            yield winner.with_variant(Variant(spec, is_reference=True))

@@ -1,15 +1,17 @@
 """The models that commands know by name: the built-in ones, and those that users register."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 import qrmm
 from qrmm.core.errors import InputError, choose
 from qrmm.learning.declarations import Control, Learns, Space
-from qrmm.study.plan.specs import ModelSpec
+from qrmm.study.plan.specs import ModelSpec, giving
 
 EVERY_MODEL = "all"
 _TASKS = {"classifier": Learns.LABELS, "detector": Learns.BACKGROUND} | {t.value: t for t in Learns}
@@ -44,6 +46,13 @@ BUILT_IN = (
     _built_in("vqc-amplitude", "VariationalClassifier", "amplitude VQC", encoding="amplitude"),
     _built_in("vqc-sectors", "VariationalClassifier", "VQC with C46's sectors", encoding="sectors"),
     _built_in("vqc-wide", "WideClassifier", "VQC with a qubit for each feature"),
+    _built_in(
+        "knn-landmarks",
+        "NeighboursDetector",
+        "qknn's classical partner",
+        n_landmarks=256,
+        n_neighbours=3,
+    ),
     _built_in("vqc-hybrid", "VariationalClassifier", "VQC behind a dense layer", hybrid=True),
     _built_in(
         "mlp-paper",
@@ -114,11 +123,11 @@ def register(
         raise InputError(f"{name!r} is a built-in model. Choose another name.")
     spec = ModelSpec(
         name,
-        _giving(estimator),
+        giving(estimator),
         description,
         None if task is None else choose("task", task, _TASKS),
         quantum,
-        space,
+        space and {key: _as_choices(values) for key, values in space.items()},
         {twin: Control(changes) for twin, changes in (controls or {}).items()},
     )
     _check(spec)
@@ -151,13 +160,13 @@ def _spec_of(item: Any) -> ModelSpec:
         return item
     if isinstance(item, str):
         return choose("model", item, MODELS)
-    spec = ModelSpec(type(item).__name__, _giving(item))
+    spec = ModelSpec(type(item).__name__, giving(item))
     _check(spec)
     return spec
 
 
-def _giving(estimator: Any) -> Callable[[], Any]:
-    return lambda: estimator
+def _as_choices(values: Any) -> Any:
+    return np.asarray(values).tolist() if isinstance(values, range | np.ndarray) else values
 
 
 def _check(spec: ModelSpec) -> None:

@@ -12,6 +12,10 @@ if TYPE_CHECKING:
     from qrmm.learning.estimators import Model
 
 
+def giving(estimator: Any) -> Callable[[], Any]:
+    return lambda: estimator
+
+
 @dataclass(frozen=True, eq=False)
 class ModelSpec:
     """What is not declared here is taken from the estimator's own declarations."""
