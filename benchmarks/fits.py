@@ -1,4 +1,4 @@
-"""A whole fit and scoring of the default VQC and quantum autoencoder, against TensorCircuit-NG.
+"""A whole fit and scoring of a VQC and the quantum autoencoder, against TensorCircuit-NG.
 
 The peer has the same circuit, starting weights and optimiser, and takes as many steps, each epoch
 as one compiled loop. Its compilation is not timed, and it is handed scaled events and the
@@ -45,7 +45,8 @@ def sample(name: str) -> tuple[Any, tuple, Any, np.ndarray]:
     if name == "qae":
         return qrmm.QuantumAutoencoder(max_epochs=MAX_EPOCHS), (background[:12_000],), test, labels
     train = join([background[:12_000], signal[:6_000]])
-    return qrmm.VariationalClassifier(max_epochs=MAX_EPOCHS), train, test, labels
+    plain = {"n_knots": 0, "n_layers": 6, "features_per_angle": 8}  # the peer has no curves
+    return qrmm.VariationalClassifier(max_epochs=MAX_EPOCHS, **plain), train, test, labels
 
 
 def scores_of(model: Any, X: Any) -> np.ndarray:

@@ -22,6 +22,8 @@ class ExactBackend(Backend):
 
     def price(self, request: Request) -> Cost:
         circuit = request.circuit
+        if isinstance(request, Overlaps):
+            self.check_width(circuit.num_qubits)
         simulator_for(circuit)
         states = len(request.values)
         if isinstance(request, Overlaps) and request.others is not None:

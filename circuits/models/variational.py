@@ -15,7 +15,7 @@ from qrmm.circuits.layers import in_sequence, layered_circuit, single_qubit_paul
 from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
 from qrmm.circuits.requests import Expectations, Request
 from qrmm.core.errors import InputError
-from qrmm.learning.curves import CURVES_PER_FEATURE, CurvedModel, Curves
+from qrmm.learning.curves import CURVES_PER_FEATURE, SPARSITIES, CurvedModel, Curves
 from qrmm.learning.data import Rows
 from qrmm.learning.declarations import DESCENT, UNTRAINED, Control, Space
 from qrmm.learning.estimators import Classifier
@@ -138,10 +138,10 @@ class _CircuitClassifier(CircuitNetwork):
 class VariationalClassifier(CircuitModel, Classifier, CurvedModel):
     """A trained circuit whose log-odds are a weighted sum of each qubit's ⟨Z⟩.
 
-    With angle encoding, every rotation's angle is a trained bias plus `features_per_angle`
-    features, each with a trained scale. Amplitude encoding and a Qiskit feature map are followed
-    by `n_layers` trained layers. `hybrid` puts a dense classical layer in front, so that every
-    input reaches every angle. `jitter` is noise on the angles in training, as a dropout.
+    With angle encoding, every rotation's angle is a trained bias plus up to `features_per_angle`
+    features and their curves, each with a trained scale. Amplitude encoding and a Qiskit feature
+    map are followed by `n_layers` trained layers. `hybrid` puts a dense classical layer in front,
+    so that every input reaches every angle. `jitter` is noise on the angles in training.
     Without `train_circuit`, the circuit stays as it was drawn, and only the readout learns.
 
     Parameters
@@ -221,7 +221,7 @@ class VariationalClassifier(CircuitModel, Classifier, CurvedModel):
     def _space(self) -> Space:
         space = {**DESCENT, "learning_rate": (3e-3, 6e-2)}
         if self.circuit is None:
-            space |= {"n_layers": (3, 10), "features_per_angle": (2, 24)}
+            space |= {"n_layers": (3, 10), "features_per_angle": (4, 64), **SPARSITIES}
         return {**space, "jitter": (0.0, 0.15)}
 
     def _fit(self, train: Rows, validation: Rows, rng: np.random.Generator) -> None:

@@ -8,7 +8,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import nn
 
-from qrmm.learning.curves import CURVES_PER_FEATURE, CurvedModel, Curves
+from qrmm.learning.curves import CURVES_PER_FEATURE, SPARSITIES, CurvedModel, Curves
 from qrmm.learning.declarations import DESCENT, Space
 from qrmm.learning.estimators import Classifier
 from qrmm.learning.parameters import estimator
@@ -78,6 +78,7 @@ class MLPClassifier(Classifier, CurvedModel):
             "hidden": [(64, 32), (128, 64), (256, 128), (128, 128, 64)],
             "activation": ["silu", "relu"],
             "dropout": (0.0, 0.4),
+            **(SPARSITIES if self.n_knots else {}),
         }
 
     def _network(self) -> Network:

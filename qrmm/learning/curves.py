@@ -12,6 +12,7 @@ from qrmm.learning.parameters import estimator
 from qrmm.learning.training import TorchModel
 
 CURVES_PER_FEATURE = 2
+SPARSITIES = {"sparsity": (3e-6, 3e-4)}  # for tuning
 _KNOT_ROWS = 20_000
 _INITIAL_RISE = 0.02  # not zero, so that a feature's curves part ways
 # Adam moves each rise at the full learning rate, and a curve adds them all up.

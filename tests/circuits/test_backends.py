@@ -83,7 +83,7 @@ def test_every_request_matches_statevector(backend_and_tolerance):
     with pytest.raises(ValueError, match="3 parameters"):
         backend.run(Expectations(CIRCUIT, VALUES[:, :2], OBSERVABLES))
     with pytest.raises(ValueError, match=r"qubits, but the circuit (has|needs) 21"):
-        backend.price(Probabilities(QuantumCircuit(21), torch.zeros(1, 0), [0]))
+        backend.price(Overlaps(QuantumCircuit(21), torch.zeros(1, 0)))
 
 
 @pytest.mark.parametrize("n_qubits", [4, 15])  # Aer fuses gates only in wide circuits

@@ -286,7 +286,7 @@ def with_operation(apply):
 @pytest.mark.parametrize(
     ("circuit", "cause"),
     [
-        (QuantumCircuit(21), "1 to 20 qubits"),
+        (QuantumCircuit(1001), "1 to 1000 qubits"),
         (with_operation(lambda c: c.measure(0, 0)), "measure"),
         (with_operation(lambda c: c.reset(0)), "reset"),
         (with_operation(lambda c: c.append(Gate("mystery", 1, []), [0])), "mystery"),

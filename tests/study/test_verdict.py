@@ -114,7 +114,7 @@ def test_a_win_is_not_printed_if_a_reference_fails(gaussians, monkeypatch):
         monkeypatch.setattr(model, "_fit", lambda *arguments: 1 / 0)
     with pytest.raises(qrmm.InputError) as error:
         models = {"qae": "qae", "blind": GaussianMixture(covariance_type="spherical")}
-        qrmm.compare(**gaussians, models=models, options=SMALL)
+        qrmm.compare(**gaussians, models=models, options=SMALL | {"qae": {"n_latent": 0}})
     assert "no reference model could test that" in error.value.run["verdicts"]["signal"]
 
 
