@@ -13,6 +13,7 @@ from sklearn.base import is_classifier
 
 import qrmm
 from qrmm.core.parallel import parallel_map
+from qrmm.learning.adapters import as_model
 from qrmm.learning.estimators import Model
 from qrmm.study.analyse.auc import replicated_auc
 from qrmm.study.analyse.bootstrap import Bootstrap
@@ -32,7 +33,7 @@ SAMPLES = {
 SIGNALS = list(SAMPLES)[1:]
 SEEDS = (0, 1, 2)
 CLASSIFIERS = "vqc,vqc-unentangled,vqc-wide,vqc-wide-unentangled,mlp,bdt,xgboost,lightgbm"
-DETECTORS = "qae,qae-untrained,qknn,qknn-events,ae,knn,knn-landmarks,flow,mahalanobis"
+DETECTORS = "qae,qae-untrained,qknn,qknn-events,ae,knn,knn-bounded,knn-landmarks,flow,mahalanobis"
 VARIANTS = {
     "vqc-unentangled": ("vqc", {"entangle": False}),
     "vqc-wide-unentangled": ("vqc-wide", {"entangle": False}),
@@ -48,7 +49,7 @@ PAIRS = [
     ("qsvm", "svm"),
     *(("qae", other) for other in ("ae", "qae-untrained")),
     *(("qknn", other) for other in ("knn", "knn-landmarks", "flow")),
-    ("qknn-events", "knn"),
+    ("qknn-events", "knn-bounded"),
 ]
 
 
@@ -58,11 +59,11 @@ def model_named(name: str) -> Model:
     if name == "xgboost":
         from xgboost import XGBClassifier
 
-        qrmm.register(name, XGBClassifier(n_estimators=2000, early_stopping_rounds=30, **common))
-    elif name == "lightgbm":
+        return as_model(XGBClassifier(n_estimators=2000, early_stopping_rounds=30, **common))
+    if name == "lightgbm":
         from lightgbm_stopping import StoppedLightGBM
 
-        qrmm.register(name, StoppedLightGBM(common))
+        return as_model(StoppedLightGBM(common))
     base, options = VARIANTS.get(name, (name, {}))
     return MODELS[base].build(options)
 

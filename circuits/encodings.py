@@ -12,10 +12,10 @@ from qrmm.circuits.amplitudes import rotation_tree
 from qrmm.circuits.layers import layered_circuit, slots
 from qrmm.circuits.simulator.api import Simulator
 from qrmm.core.errors import InputError
+from qrmm.learning.bounds import bounded
 
 MAX_AMPLITUDE_QUBITS = 12
 _WEAKEST_DIRECTION = 0.1  # of the mean sensitivity; boosting weaker ones would only wrap angles
-_BOUND = 6.0  # in deviations
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,6 @@ ENCODINGS: dict[str, Callable[[EncodingRequest], Encoding]] = {
     "sectors": sector_encoding,
     "amplitude": amplitude_encoding,
 }
-
-
-def bounded(X: torch.Tensor) -> torch.Tensor:
-    """Close to X for ordinary values, and rising but bounded for extreme ones.
-
-    Unbounded angles wrap, so that an extreme event looks ordinary. Clipping would tie them.
-    """
-    return torch.atan(X * (math.pi / 2 / _BOUND)) * (_BOUND * 2 / math.pi)
 
 
 def with_reference(X: torch.Tensor) -> torch.Tensor:

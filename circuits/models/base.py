@@ -22,7 +22,6 @@ from qrmm.circuits.encodings import (
     ENCODINGS,
     Encoding,
     EncodingRequest,
-    bounded,
     evened_wiring,
     fixed_offsets,
     fixed_values,
@@ -33,6 +32,7 @@ from qrmm.circuits.simulator.walk import MAX_QUBITS
 from qrmm.circuits.twins import entangles, without_entanglement
 from qrmm.circuits.user_circuits import UserCircuit, user_circuit
 from qrmm.core.errors import InputError, choose
+from qrmm.learning.bounds import bounded
 from qrmm.learning.data import Rows
 from qrmm.learning.declarations import UNENTANGLED, Control
 from qrmm.learning.estimators import Model, Scorer

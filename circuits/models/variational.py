@@ -10,11 +10,12 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from qiskit.quantum_info import SparsePauliOp
 from torch import nn
 
-from qrmm.circuits.encodings import bounded, with_reference
+from qrmm.circuits.encodings import with_reference
 from qrmm.circuits.layers import in_sequence, layered_circuit, single_qubit_paulis
 from qrmm.circuits.models.base import CircuitModel, CircuitNetwork, Layers
 from qrmm.circuits.requests import Expectations, Request
 from qrmm.core.errors import InputError
+from qrmm.learning.bounds import bounded
 from qrmm.learning.curves import CURVES_PER_FEATURE, SPARSITIES, CurvedModel, Curves
 from qrmm.learning.data import Rows
 from qrmm.learning.declarations import DESCENT, UNTRAINED, Control, Space

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from qrmm.learning.bounds import bounded
 from qrmm.learning.estimators import Scorer
 from qrmm.learning.neighbours import NeighbourSearch
 from qrmm.learning.parameters import estimator
@@ -15,11 +16,15 @@ class NeighboursDetector(NeighbourSearch):
     """The score is the mean distance to the `n_neighbours` nearest training events.
 
     Those are searched among at most `max_events`, drawn in proportion to their weights, or among
-    the centres of `n_landmarks` clusters of them.
+    the centres of `n_landmarks` clusters of them. With `bound`, the scaled features pass through
+    the bounded map that the circuits' angles have.
     """
 
+    bound: bool = False
+
     def _scorer(self) -> Scorer:
-        events = torch.tensor(self.events_)
+        to_points = bounded if self.bound else torch.clone
+        events = to_points(torch.tensor(self.events_))
         count, squares = self._n_nearest, events.square().sum(1)
 
         def mean_distance(rows: torch.Tensor) -> torch.Tensor:
@@ -29,7 +34,7 @@ class NeighboursDetector(NeighbourSearch):
             return (nearest.double() - rows[:, None]).norm(dim=2).mean(1)
 
         def score(X: np.ndarray) -> np.ndarray:
-            parts = torch.from_numpy(X).split(_ROWS_AT_ONCE)
+            parts = to_points(torch.from_numpy(X)).split(_ROWS_AT_ONCE)
             return torch.cat(list(map(mean_distance, parts))).numpy()
 
         return score

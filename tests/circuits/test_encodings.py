@@ -7,8 +7,9 @@ from qiskit.quantum_info import Statevector, entropy, partial_trace
 
 import qrmm
 from qrmm.circuits.amplitudes import tree_angles
-from qrmm.circuits.encodings import ENCODINGS, EncodingRequest, bounded, with_reference
+from qrmm.circuits.encodings import ENCODINGS, EncodingRequest, with_reference
 from qrmm.circuits.layers import layered_circuit
+from qrmm.learning.bounds import bounded
 
 
 @given(st.integers(0, 10**6), st.integers(1, 46), st.sampled_from([0, 0.3, 1]))

@@ -64,6 +64,21 @@ def test_quantum_neighbours_score_by_qiskits_fidelities():
     np.testing.assert_allclose(model.anomaly_score(X[30:]), expected, atol=1e-5)
 
 
+def test_bounded_neighbours_rank_events_as_the_quantum_ones_do():
+    X = np.random.default_rng(0).standard_t(2, (900, 5))
+    alike = {"scaling": "standard", "n_neighbours": 5, "n_landmarks": None}
+    quantum, bounded, plain = (
+        model.fit(X[:600]).anomaly_score(4 * X[600:])
+        for model in (
+            qrmm.QuantumNeighboursDetector(n_qubits=5, similarity=0.98, **alike),
+            qrmm.NeighboursDetector(bound=True, **alike),
+            qrmm.NeighboursDetector(**alike),
+        )
+    )
+    with_map, without = (scipy.stats.spearmanr(quantum, one).statistic for one in (bounded, plain))
+    assert with_map > 0.99 and with_map > without
+
+
 def test_landmarks_see_the_gap_between_clusters_and_set_the_cost_on_hardware():
     rng = np.random.default_rng(0)
     X = rng.normal(0, 0.1, (600, 2)) + rng.choice([-1, 1], (600, 2))

@@ -14,7 +14,7 @@ from qrmm.study.plan.specs import ModelSpec, giving
 from qrmm.study.plan.variants import Variant
 
 _CLASSIFIERS = ("bdt", "mlp", "svm", "linear")
-_DETECTORS = ("mahalanobis", "knn", "knn-landmarks", "ocsvm", "iforest", "ae-paper")
+_DETECTORS = ("mahalanobis", "knn", "knn-bounded", "knn-landmarks", "ocsvm", "iforest", "ae-paper")
 # Trees see only each feature's order, and the paper's autoencoder is there for its own scaling.
 _NOT_RESCALED = ("bdt", "ae-paper")
 

@@ -52,7 +52,9 @@ BUILT_IN = (
         "qknn's classical partner",
         n_landmarks=256,
         n_neighbours=3,
+        bound=True,
     ),
+    _built_in("knn-bounded", "NeighboursDetector", "knn on bounded features", bound=True),
     _built_in("vqc-hybrid", "VariationalClassifier", "VQC behind a dense layer", hybrid=True),
     _built_in(
         "mlp-paper",
