@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import signal
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -25,7 +26,7 @@ QUICK = {"all": {"max_epochs": 3, "n_qubits": 4, "n_layers": 3}}
 @pytest.fixture
 def samples(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    weights = np.random.default_rng(0).choice([1, 2, -0.5], 600)
+    weights = np.random.default_rng(0).choice([1, 2, -0.5], 600, p=[0.46, 0.46, 0.08])
     write_adfilter(Path("B.root"), random_events(600, 1, weights=weights))
     write_adfilter(Path("S.root"), random_events(400, 2, pt_scale=100))
     return {"background": "B.root", "signal": "S.root", "out": "run"}
@@ -265,6 +266,20 @@ def test_masses_name_their_files():
 def test_a_mistyped_study_names_its_cause(cli, text, cause):
     Path("study.toml").write_text(text)
     assert cause in cli("compare", "study.toml", fails=True)
+
+
+def test_validation_weights_that_cancel_give_no_importance(samples, no_report, monkeypatch):
+    real = Dataset.some_validation_events
+
+    def cancelling(*arguments):
+        table, y = real(*arguments)
+        weights = np.where(y == 0, 0.0, 1.0)
+        weights[:2] = 1, -1
+        return replace(table, weights=weights), y
+
+    monkeypatch.setattr(Dataset, "some_validation_events", cancelling)
+    (result,) = qrmm.compare(**samples, models="linear", importance=True)["results"]
+    assert result["auc"] > 0.5 and not result.get("importance")
 
 
 def test_a_rerun_loses_nothing_of_the_users(samples, cli):

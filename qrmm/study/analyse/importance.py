@@ -9,7 +9,7 @@ from qrmm.classical.feature_sets import feature_set
 from qrmm.core.table import FeatureTable
 from qrmm.learning.estimators import Model
 from qrmm.study.analyse.analysis import Analysis, Cells, Section
-from qrmm.study.analyse.roc import Pair, auc
+from qrmm.study.analyse.roc import Pair, auc, weights_cancel
 from qrmm.study.fit.cells import Maker, Probe, Product
 from qrmm.study.plan.contenders import Contender
 from qrmm.study.results import Task
@@ -39,6 +39,8 @@ class Importance(Analysis[dict[str, float]]):
             return None
         table, y = scored.dataset.some_validation_events(scored.classes, _EVENTS)
         weights = Pair(table.weights[y == 0], table.weights[y == 1])
+        if weights_cancel(weights):
+            return None
         whole, *shuffled = (auc(Pair(one[y == 0], one[y == 1]), weights) for one in product.values)
         losses = zip(product.facts["zones"], whole - np.array(shuffled), strict=True)
         return {zone: float(loss) for zone, loss in sorted(losses, key=lambda item: -item[1])}

@@ -31,6 +31,11 @@ def roc_curve(scores: Pair, weights: Pair, points: int = 100) -> Pair:
     return Pair(*(fraction_above(s, w, falling)[1] for s, w in zip(scores, weights, strict=True)))
 
 
+def weights_cancel(weights: Pair) -> bool:
+    """Whether negative weights leave a class with no positive total, and so with no shares."""
+    return not all(own.sum() > 0 for own in weights)
+
+
 def placements(scores: Pair, weights: Pair) -> Pair:
     """For each event, the share of the other class that is ranked correctly against it."""
     signal_above = fraction_above(scores.signal, weights.signal, scores.background)

@@ -8,7 +8,7 @@ from qrmm.core.records import record
 from qrmm.study.analyse.analysis import PHYSICS, Analysis, Bounded, Cells, number
 from qrmm.study.analyse.bootstrap import Estimate, Replicated
 from qrmm.study.analyse.cuts import Cut, inverse, quotient
-from qrmm.study.analyse.roc import Pair, fraction_above, reliable_cuts
+from qrmm.study.analyse.roc import Pair, fraction_above, reliable_cuts, weights_cancel
 from qrmm.study.samples.split import Part
 
 if TYPE_CHECKING:
@@ -28,7 +28,8 @@ class SignificanceImprovement(Analysis[Improvement]):
     def measure(self, scored: "Scored") -> Improvement | None:
         if (held := scored.pair(Part.VALIDATION)) is None:
             return None
-        weights = scored.weights(Part.VALIDATION)
+        if weights_cancel(weights := scored.weights(Part.VALIDATION)):
+            return None
         thresholds = [best_threshold(Pair(*one), weights) for one in zip(*held, strict=True)]
         found = improvement(
             Cut.at_scores(np.array(thresholds), scored.test_scores, scored.bootstrap)

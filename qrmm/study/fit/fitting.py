@@ -147,6 +147,8 @@ def _suggest(trial: Any, name: str, values: Any) -> Any:
 
 def _validation_auc(model: Model, tables: Sequence[FeatureTable]) -> float:
     """The mean over classes, each against the others."""
+    if not all(table.weights.sum() > 0 for table in tables):
+        raise InputError("Negative weights cancel a class's validation events. Tuning needs more.")
     table, y = join(tables)
     scores = class_log_odds(model.signal_scores(table))
     if not np.isfinite(scores).all():
