@@ -37,14 +37,14 @@ class _Compressor(CircuitNetwork):
     def __init__(self, model: "QuantumAutoencoder") -> None:
         super().__init__(model)
         self.encode, self.trash = model._encode, list(model.trash_qubits_)
-        self.wiring = model.wiring_ if model._takes_user_inputs else None
+        self.trained = model._trained_columns() if model._takes_user_inputs else None
         self.angles = nn.Parameter(torch.tensor(model.initial_angles_, dtype=torch.float32))
 
     def request(self, X: torch.Tensor) -> Request:
-        if self.wiring is None:
+        if self.trained is None:
             values = torch.cat([self.encode(X), self.angles.expand(len(X), -1)], dim=1)
         else:  # in a user's circuit, inputs and trained angles come in any order
-            trained = torch.tensor(np.flatnonzero(~self.wiring.any(axis=0)), device=X.device)
+            trained = self.trained.to(X.device)
             values = self.encode(X).index_add(1, trained, self.angles.expand(len(X), -1))
         return Probabilities(self.circuit, values, self.trash)
 

@@ -139,6 +139,10 @@ class CircuitModel(Model):
         """A mask over the parameters of a user's circuit."""
         return np.count_nonzero(np.asarray(self.wiring_), axis=0) == 0
 
+    def _trained_columns(self) -> torch.Tensor:
+        """The positions of those parameters."""
+        return torch.tensor(np.flatnonzero(self._is_no_input()))
+
     def _require_inputs(self, n_inputs: int, n_features: int) -> None:
         if n_inputs != n_features:
             raise InputError(

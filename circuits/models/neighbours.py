@@ -13,8 +13,8 @@ from qrmm.circuits.models.base import CircuitModel, Layers, Stages
 from qrmm.circuits.requests import Overlaps
 from qrmm.learning.bandwidths import bandwidths_for
 from qrmm.learning.data import Rows
-from qrmm.learning.neighbours import Landmarks, NeighbourSearch
-from qrmm.learning.parameters import Fraction, estimator
+from qrmm.learning.neighbours import NeighbourSearch
+from qrmm.learning.parameters import Fraction, Landmarks, estimator
 
 _BLOCK_ROWS = 4096
 

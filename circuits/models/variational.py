@@ -86,6 +86,7 @@ class _UserAngles(nn.Module):
     def __init__(
         self,
         wiring: np.ndarray,
+        trained: torch.Tensor,
         to_inputs: Callable[[torch.Tensor], torch.Tensor],
         dense: int | None,
     ) -> None:
@@ -93,7 +94,7 @@ class _UserAngles(nn.Module):
         self.to_inputs = to_inputs
         self.dense = nn.Identity() if dense is None else nn.Linear(dense, len(wiring))
         self.register_buffer("wiring", torch.tensor(wiring))
-        self.register_buffer("trained", torch.tensor(np.flatnonzero(~wiring.any(axis=0))))
+        self.register_buffer("trained", trained)
         self.register_buffer("start", torch.randn(len(self.trained)) * _INITIAL_SPREAD)
         self.bias = nn.Parameter(torch.zeros(len(self.trained)))
 
@@ -229,12 +230,15 @@ class VariationalClassifier(CircuitModel, Classifier, CurvedModel):
         if not self._continues() and self.circuit is None:
             self._build(train, validation, rng)
         elif not self._continues():
-            own = self._user_circuit(train.X.shape[1], self.readout)
-            self.circuit_, self.wiring_, self.readout_ = own.circuit, own.wiring(), own.readout
-            if not self.hybrid:
-                self._require_inputs(len(self.wiring_), train.X.shape[1])
-            self._measure_range(train, validation)
+            self._take_user_circuit(train, validation)
         super()._fit(train, validation, rng)
+
+    def _take_user_circuit(self, train: Rows, validation: Rows) -> None:
+        own = self._user_circuit(train.X.shape[1], self.readout)
+        self.circuit_, self.wiring_, self.readout_ = own.circuit, own.wiring(), own.readout
+        if not self.hybrid:
+            self._require_inputs(len(self.wiring_), train.X.shape[1])
+        self._measure_range(train, validation)
 
     def _has_curves(self) -> bool:
         """A user's circuit and amplitudes get the features as they are."""
@@ -264,7 +268,7 @@ class VariationalClassifier(CircuitModel, Classifier, CurvedModel):
         if self.circuit is not None:
             dense = len(self.scaler_.columns) if self.hybrid else None
             assert self.wiring_ is not None
-            angles = _UserAngles(self.wiring_, self._input_values, dense)
+            angles = _UserAngles(self.wiring_, self._trained_columns(), self._input_values, dense)
         elif self.wiring_ is None:
             n_trained = self.circuit_.num_parameters - (2**self.circuit_.num_qubits - 1)
             angles = _AmplitudeAngles(len(self.scaler_.columns), n_trained, self.hybrid)

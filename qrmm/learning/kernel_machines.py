@@ -7,19 +7,19 @@ the exact machine. Quantum and classical kernels share all of it, tuning include
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import scipy.optimize
 import torch
-from pydantic import Field, PositiveFloat
+from pydantic import PositiveFloat
 from threadpoolctl import ThreadpoolController
 
 from qrmm.learning.bandwidths import bandwidths_for
 from qrmm.learning.data import Rows
 from qrmm.learning.declarations import SCALINGS, Space
 from qrmm.learning.estimators import Classifier, Detector, Model, Scorer
-from qrmm.learning.parameters import Fraction, estimator
+from qrmm.learning.parameters import Fraction, Landmarks, estimator
 from qrmm.learning.scaling import Scaling
 from qrmm.learning.training import cross_entropies
 
@@ -36,7 +36,7 @@ class KernelMachine(Model):
     """`bandwidth` multiplies the inputs of the kernel, so a larger one makes it narrower."""
 
     bandwidth: PositiveFloat | None = None
-    n_landmarks: Annotated[int, Field(ge=1, le=10_000)] = 2000
+    n_landmarks: Landmarks = 2000
 
     _details = ("bandwidth", "C", "clipped")
 

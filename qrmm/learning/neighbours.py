@@ -1,17 +1,13 @@
 """What the classical and the quantum nearest-neighbour detectors share."""
 
-from typing import Annotated
-
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 from sklearn.cluster import KMeans
 from threadpoolctl import threadpool_limits
 
 from qrmm.learning.data import Rows
 from qrmm.learning.estimators import Detector
-from qrmm.learning.parameters import estimator
-
-Landmarks = Annotated[int, Field(ge=1, le=10_000)]
+from qrmm.learning.parameters import Landmarks, estimator
 
 
 @estimator

@@ -13,6 +13,7 @@ from sklearn.utils import check_random_state
 from qrmm.core.errors import InputError
 
 Fraction = Annotated[float, Field(gt=0, lt=1)]
+Landmarks = Annotated[int, Field(ge=1, le=10_000)]
 
 
 @dataclass_transform(kw_only_default=True, eq_default=False)
